@@ -1,0 +1,3 @@
+from napari_fewshot.cli import main
+
+main(prog_name="fewshot")

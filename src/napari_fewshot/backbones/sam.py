@@ -1,0 +1,81 @@
+"""SAM and SAM 2.1 behind one interface: encode a picture once, then prompt it cheaply."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from napari_fewshot.backbones.cache import Embedding
+from napari_fewshot.backbones.encoder import Encoder
+from napari_fewshot.backbones.networks import load_pretrained, read_model_type, shared_network
+from napari_fewshot.backbones.sam_checkpoint import CheckpointSam
+from napari_fewshot.backbones.weights import Weights
+
+_TRAINED_SIDE = 1024
+
+
+class Sam(Encoder):
+    def __post_init__(self) -> None:
+        # Only SAM 2.1 runs at other sizes.
+        if self.weights.path.is_file() or _model_type(self.weights) == "sam":
+            self.side = _TRAINED_SIDE
+
+    @property
+    def network(self) -> Any:
+        return shared_network("sam", self.weights, self.device, self._load, variant=self.side)
+
+    def forward(self, pixels: torch.Tensor) -> Sequence[torch.Tensor]:
+        parts: Sequence[torch.Tensor] = self.network.embed(pixels)
+        return parts
+
+    @torch.no_grad()
+    def prompt(self, embedding: Embedding, points: NDArray[np.float64], *, best_of_three: bool) -> torch.Tensor:
+        """Mask logits on a (side / 4, side / 4) grid, for positive (row, column) points in the input square."""
+        parts = [self.device.tensor(part)[None] for part in embedding]
+        logits, quality = self.network.decode(parts, self.device.tensor(points[:, ::-1]), best_of_three)
+        best: torch.Tensor = logits[quality.argmax()]
+        return best.cpu()
+
+    def _load(self) -> nn.Module:
+        if self.weights.path.is_file():
+            return CheckpointSam(self.weights)
+        return _HubSam(self.weights, self.side)
+
+
+def _model_type(weights: Weights) -> str:
+    return read_model_type(weights, ["sam", "sam2", "sam2_video"])
+
+
+class _HubSam(nn.Module):
+    """Either generation, in transformers' layout."""
+
+    def __init__(self, weights: Weights, side: int) -> None:
+        import transformers
+
+        super().__init__()
+        self.is_first_generation = _model_type(weights) == "sam"
+        if self.is_first_generation:
+            self.model = load_pretrained(transformers.SamModel, weights)
+        else:
+            self.model = load_pretrained(transformers.Sam2Model, weights, lambda config: _resize(config, side))
+
+    def embed(self, pixels: torch.Tensor) -> Any:
+        embedding = self.model.get_image_embeddings(pixels)
+        return [embedding] if self.is_first_generation else embedding
+
+    def decode(self, parts: list[torch.Tensor], xy: torch.Tensor, three: bool) -> tuple[torch.Tensor, torch.Tensor]:
+        output = self.model(
+            image_embeddings=parts[0] if self.is_first_generation else parts,
+            input_points=xy[None, None],
+            multimask_output=three,
+        )
+        return output.pred_masks[0, 0], output.iou_scores[0, 0]
+
+
+def _resize(config: Any, side: int) -> None:
+    config.prompt_encoder_config.image_size = side
+    config.vision_config.backbone_config.image_size = [side, side]
+    config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]

@@ -1,0 +1,150 @@
+"""The `fewshot` command. Each subcommand imports what it needs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from napari_fewshot.cli.options import given, method_options, reference_option
+from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
+from napari_fewshot.errors import FewshotError
+from napari_fewshot.methods import DEFAULT_METHOD
+from napari_fewshot.progress import report
+
+if TYPE_CHECKING:
+    from napari_fewshot.segmenter import Segmenter
+
+_PATH = click.Path(path_type=Path)
+_References = tuple[tuple[Path, Path], ...]
+
+
+@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="napari-fewshot")
+def main() -> None:
+    """Label one or a few images and get the rest segmented."""
+
+
+@main.command()
+@click.option("-o", "--output", type=_PATH, default="fewshot-demo", help="Where to write, if no window opens.")
+@click.option("--no-window", is_flag=True, help="Write files even if there is a display.")
+def demo(output: Path, no_window: bool) -> None:
+    """Segment a sample: in napari, or into files if there is no display."""
+    from napari_fewshot.cli.demo import why_no_window, write_demo
+
+    if reason := "--no-window was given" if no_window else why_no_window():
+        with progress_bars():
+            written = write_demo(output)
+        click.echo(f"No window, as {reason}. Wrote {' and '.join(map(str, written))}.")
+    else:
+        from napari_fewshot.gui.demo import show_demo
+
+        show_demo()
+
+
+@main.command()
+@reference_option(required=True)
+@click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write.")
+@method_options
+def fit(references: _References, output: Path, method: str | None, **options: Any) -> None:
+    """Learn from references, and save the segmenter."""
+    _refuse_to_replace_other_files(output, ".fewshot")
+    with progress_bars():
+        segmenter = _fit(references, method, options)
+    segmenter.save(output)
+    click.echo(f"Saved {output}: {_describe(segmenter)}.")
+
+
+@main.command()
+@click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
+@reference_option(required=False)
+@click.option("--model", type=_PATH, metavar="FILE", help="A saved segmenter, in place of references.")
+@click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@method_options
+def segment(
+    inputs: tuple[Path, ...],
+    references: _References,
+    model: Path | None,
+    output: Path,
+    method: str | None,
+    **options: Any,
+) -> None:
+    """Segment files and folders into DIR/<input's stem>.png or .tif."""
+    from napari_fewshot.batch import find_inputs, segment_files
+
+    if bool(references) == bool(model):
+        raise FewshotError("Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE).")
+    files = find_inputs(inputs, output)
+    outcomes = []
+    with progress_bars() as say:
+        segmenter = _load(model, method, options) if model else _fit(references, method, options)
+        say(f"Using {_describe(segmenter)}.")
+        report("Files", 0, len(files))
+        for outcome in segment_files(segmenter, files, output):
+            outcomes.append(outcome)
+            report("Files", len(outcomes), len(files))
+            if outcome.error:
+                say(f"Error: {outcome.error}")
+            elif outcome.kept:
+                say(f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result.")
+    failed, kept = sum(bool(each.error) for each in outcomes), sum(each.kept for each in outcomes)
+    click.echo(f"{len(files) - failed - kept} written to {output}, {kept} kept, {failed} failed.")
+    if failed:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("dataset", type=_PATH)
+@click.option("--shots", type=click.IntRange(1), default=1, show_default=True, help="References in each episode.")
+@click.option("--episodes", type=click.IntRange(1), help="Run only this many. The classes take turns.")
+@click.option("--episode-seed", type=click.IntRange(0), default=0, show_default=True, help="For random episodes.")
+@click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Also write the scores here.")
+@method_options
+def evaluate(
+    dataset: Path,
+    shots: int,
+    episodes: int | None,
+    episode_seed: int,
+    json_file: Path | None,
+    method: str | None,
+    **options: Any,
+) -> None:
+    """Score a method on a folder with images/ and masks/. An interrupted run resumes."""
+    from napari_fewshot.evaluation import run
+    from napari_fewshot.files.atomic import write_atomically
+
+    if json_file:
+        _refuse_to_replace_other_files(json_file, ".json")
+    with progress_bars():
+        scores = run.evaluate(
+            dataset, method or DEFAULT_METHOD, given(options), shots=shots, limit=episodes, seed=episode_seed
+        )
+    print_report(scores)
+    if json_file:
+        write_atomically(json_file, scores.model_dump_json(indent=2).encode())
+
+
+def _fit(references: _References, method: str | None, options: dict[str, Any]) -> "Segmenter":
+    from napari_fewshot import segmenter
+    from napari_fewshot.files.reading import read_image, read_labels
+
+    pairs = [(read_image(image), read_labels(labels)) for image, labels in references]
+    return segmenter.fit(pairs, method or DEFAULT_METHOD, **given(options))
+
+
+def _load(model: Path, method: str | None, options: dict[str, Any]) -> "Segmenter":
+    from napari_fewshot.segmenter import load
+
+    segmenter = load(model, **given(options))
+    if method not in (None, segmenter.method):
+        raise FewshotError(f"{model} was fitted with {segmenter.method}, not {method}. Leave out --method.")
+    return segmenter
+
+
+def _describe(segmenter: "Segmenter") -> str:
+    return f"{segmenter.method}, preset {segmenter.settings['preset']}, on {segmenter.device}"
+
+
+def _refuse_to_replace_other_files(output: Path, suffix: str) -> None:
+    """A slip of the shell's completion must not cost an image or a mask, nor a folder a finished run."""
+    if output.is_dir() or (output.exists() and output.suffix != suffix):
+        raise FewshotError(f"{output} exists and is not a {suffix} file. Choose another name.")

@@ -1,0 +1,50 @@
+"""Command-line options, made from the methods' settings."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from napari_fewshot.methods import DEFAULT_METHOD, METHODS
+from napari_fewshot.settings import Settings
+
+_Command = Callable[..., None]
+
+
+def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
+    return click.option(
+        "-r",
+        "--reference",
+        "references",
+        type=click.Path(path_type=Path),
+        nargs=2,
+        multiple=True,
+        required=required,
+        metavar="IMAGE LABELS",
+        help="An image and its labels. Repeat for more.",
+    )
+
+
+def method_options(command: _Command) -> _Command:
+    """Add --method and every method's settings. They stay text here, and the settings class checks them."""
+    names = dict.fromkeys(name for method in METHODS.values() for name in method.settings.model_fields)
+    for name in reversed(names):
+        command = _setting_option(name)(command)
+    return click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {DEFAULT_METHOD}]")(command)
+
+
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _setting_option(name: str) -> Callable[[_Command], _Command]:
+    owners = {key: method.settings for key, method in METHODS.items() if name in method.settings.model_fields}
+    field = next(iter(owners.values())).model_fields[name]
+    scope = "" if name in Settings.model_fields else f"({', '.join(owners)}) "
+    flag = name.replace("_", "-")
+    if field.annotation is bool:
+        return click.option(f"--{flag}/--no-{flag}", default=None, help=f"{scope}{field.description}")
+    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    metavar = f"[{'|'.join(choices)}]" if choices else "VALUE"
+    return click.option(f"--{flag}", metavar=metavar, help=f"{scope}{field.description}")

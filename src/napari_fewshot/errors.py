@@ -1,0 +1,14 @@
+"""What can go wrong, in words meant for the user."""
+
+
+class FewshotError(ValueError):
+    """A problem that the user can fix. The message is one line, and names the cause."""
+
+
+class CancelledError(Exception):
+    """The user cancelled the work."""
+
+
+def one_line(error: BaseException) -> str:
+    """The gist of any library's exception."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

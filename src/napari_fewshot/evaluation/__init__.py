@@ -1,0 +1,1 @@
+"""Score a method on a labelled folder."""

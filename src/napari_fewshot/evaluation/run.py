@@ -1,0 +1,78 @@
+"""Run a data set's episodes. The method gets arrays only: no query's mask, and no name."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+from napari_fewshot.errors import FewshotError
+from napari_fewshot.evaluation.dataset import Dataset
+from napari_fewshot.evaluation.episodes import Episode, list_episodes
+from napari_fewshot.evaluation.journal import Journal
+from napari_fewshot.evaluation.scores import Summary, Tally, summarise
+from napari_fewshot.progress import report
+from napari_fewshot.segmenter import fit, resolve_settings
+
+
+class ClassReport(Summary):
+    name: str
+
+
+class Report(Summary):
+    method: str
+    settings: dict[str, Any]
+    device: str
+    shots: int
+    classes: list[ClassReport]
+
+
+def evaluate(
+    folder: Path, method: str, options: Mapping[str, Any], *, shots: int = 1, limit: int | None = None, seed: int = 0
+) -> Report:
+    dataset = Dataset(folder)
+    episodes = list_episodes(dataset, shots, limit, seed)
+    settings, device = resolve_settings(method, options)
+    locations = [Path(str(getattr(settings, name))) for name in settings.LOCATIONS if name != "cache_dir"]
+    local_weights = [path.stat().st_mtime_ns for path in locations if path.exists()]
+    journal = Journal(dataset.version(), method, settings.model_dump(), local_weights, device.description)
+
+    tallies: dict[tuple[int, str], list[Tally]] = {}
+    for done, episode in enumerate(episodes):
+        report("Episodes", done, len(episodes))
+        if (tally := journal.recall(episode)) is None:
+            tally = _run(dataset, episode, method, options)
+            journal.record(episode, tally)
+        tallies.setdefault((episode.class_number, episode.class_name), []).append(tally)
+    journal.discard()
+
+    return Report(
+        **summarise(list(tallies.values())).model_dump(),
+        method=method,
+        settings=settings.model_dump(mode="json"),
+        device=device.description,
+        shots=shots,
+        classes=[ClassReport(name=name, **summarise([each]).model_dump()) for (_, name), each in tallies.items()],
+    )
+
+
+def _run(dataset: Dataset, episode: Episode, method: str, options: Mapping[str, Any]) -> Tally:
+    from napari_fewshot.backbones.cache import embeddings
+
+    references = [dataset.read(key, episode.label) for key in episode.references]
+    for key, (_, mask) in zip(episode.references, references, strict=True):
+        if not mask.any():
+            raise FewshotError(f"The mask of reference {key} has no pixel of value {episode.label}.")
+    start = perf_counter()
+    segmenter = fit(references, method, **options)
+    tally = Tally(fit_seconds=perf_counter() - start)
+    for number, key in enumerate(episode.queries + episode.absent):
+        image, truth = dataset.read(key, episode.label)
+        computed, start = embeddings.computed, perf_counter()
+        found = segmenter.predict(image) > 0
+        if embeddings.computed > computed:
+            tally.image_seconds.append(perf_counter() - start)
+        if number < len(episode.queries):
+            tally.count(found, truth)
+        else:
+            tally.false_areas.append(float(found.mean()))
+    return tally

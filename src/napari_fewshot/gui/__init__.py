@@ -1,0 +1,1 @@
+"""The napari side. No other package imports napari or Qt."""

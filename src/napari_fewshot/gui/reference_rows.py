@@ -1,0 +1,176 @@
+"""Choosing the references: pairs of an image layer and a labels layer."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from qtpy.QtCore import Signal
+from qtpy.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+
+from napari_fewshot.gui.layers import (
+    RESULT_MARK,
+    full_resolution,
+    image_layers,
+    labels_layers,
+    likeliest_image,
+    shape_of,
+)
+
+
+class LayerBox(QComboBox):
+    def __init__(self, placeholder: str, tooltip: str) -> None:
+        super().__init__()
+        self.setPlaceholderText(placeholder)
+        self.setToolTip(tooltip)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.setMinimumContentsLength(6)
+        self._layers: list[Any] = []
+
+    @property
+    def layer(self) -> Any | None:
+        return self._layers[self.currentIndex()] if self.currentIndex() >= 0 else None
+
+    def select(self, layer: Any | None) -> None:
+        self.setCurrentIndex(self._position(layer))
+
+    def offer(self, layers: Sequence[Any], chosen: Any | None) -> None:
+        """Replace the choices, without the signal that means the user chose."""
+        self.blockSignals(True)
+        self._layers = list(layers)
+        self.clear()
+        self.addItems([layer.name for layer in layers])
+        self.select(chosen)
+        self.blockSignals(False)
+
+    def _position(self, layer: Any | None) -> int:
+        identities = [each.unique_id for each in self._layers]
+        return identities.index(layer.unique_id) if layer is not None and layer.unique_id in identities else -1
+
+
+class ReferenceRow(QWidget):
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self.image = LayerBox("image", "The image that you labelled.")
+        self.labels = LayerBox("labels", "Its labels: one value for each class. In a stack, painted planes count.")
+        self.remove_button = QPushButton("\N{MULTIPLICATION SIGN}")
+        self.remove_button.setToolTip("Remove this reference.")
+        self.remove_button.setFixedWidth(26)
+        self.labels_were_chosen = False
+        layout = QHBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        layout.addWidget(self.image, 1)
+        layout.addWidget(self.labels, 1)
+        layout.addWidget(self.remove_button)
+        self._image_was_chosen = False
+        self.image.currentIndexChanged.connect(self._on_image_chosen)
+        self.labels.currentIndexChanged.connect(self._on_labels_chosen)
+
+    def refresh(self, suggestion: Any | None) -> None:
+        """Follow the layer list. A pair that is still there stays, unless the labels were only a guess."""
+        before = self.labels.layer
+        self.labels.offer(labels_layers(self._viewer), before)
+        self.image.offer(image_layers(self._viewer), self.image.layer)
+        if self.labels.layer is None or (suggestion is not None and not self.labels_were_chosen):
+            self.labels.offer(labels_layers(self._viewer), suggestion)
+        labels, image = self.labels.layer, self.image.layer
+        is_new = labels is not None and (before is None or before.unique_id != labels.unique_id)
+        if image is None or (
+            not self._image_was_chosen and labels is not None and (is_new or shape_of(image) != shape_of(labels))
+        ):
+            self._guess_image()
+
+    def _guess_image(self) -> None:
+        if self.labels.layer is not None:
+            image = likeliest_image(self.labels.layer, list(self._viewer.layers))
+            self.image.offer(image_layers(self._viewer), image)
+
+    def _on_image_chosen(self) -> None:
+        self._image_was_chosen = True
+        self.changed.emit()
+
+    def _on_labels_chosen(self) -> None:
+        self.labels_were_chosen = True
+        if not self._image_was_chosen:
+            self._guess_image()
+        self.changed.emit()
+
+
+class ReferenceRows(QWidget):
+    changed = Signal()
+
+    def __init__(self, viewer: Any) -> None:
+        super().__init__()
+        self._viewer = viewer
+        self._painted: set[Any] = set()
+        self.rows: list[ReferenceRow] = []
+        self.add_button = QPushButton("Add another reference")
+        self.add_button.setToolTip("A few varied references usually do better than one.")
+        self.add_button.clicked.connect(self._add_row)
+        self._layout = QVBoxLayout(self)
+        self._layout.setContentsMargins(0, 0, 0, 0)
+        self._layout.addWidget(self.add_button)
+        self._add_row()
+
+    @property
+    def pairs(self) -> list[tuple[Any, Any]]:
+        return [(row.image.layer, row.labels.layer) for row in self.rows]
+
+    def note_painted(self, labels: Any) -> None:
+        """napari announces a stroke before it reaches the data."""
+        self._painted.add(labels.unique_id)
+
+    def refresh(self) -> None:
+        """With one row, suggest the topmost labels layer that the user made; with more, one that no row has."""
+        for row in self.rows:
+            used = {other.labels.layer.unique_id for other in self.rows if other is not row and other.labels.layer}
+            free = [
+                layer
+                for layer in labels_layers(self._viewer)
+                if layer.unique_id not in used and RESULT_MARK not in layer.metadata
+            ]
+            current = row.labels.layer
+            keeps = current is not None and current in self._viewer.layers and not self._is_empty(current)
+            painted = [layer for layer in free if not self._is_empty(layer)] if not keeps else []
+            row.refresh(None if keeps or not free else (painted or free)[-1])
+            row.remove_button.setVisible(len(self.rows) > 1)
+
+    def what_is_missing(self) -> str | None:
+        if not image_layers(self._viewer):
+            return "Open an image, or try File > Open Sample > Few-shot segmentation."
+        if not labels_layers(self._viewer):
+            return "Add a labels layer and paint the object. For a mask file: right-click it, Convert to Labels."
+        for image, labels in self.pairs:
+            if image is None or labels is None:
+                return "Choose an image and its labels for each reference."
+            if shape_of(image) != shape_of(labels):
+                return f"'{labels.name}' has shape {shape_of(labels)}, but '{image.name}' has {shape_of(image)}."
+            if self._is_empty(labels):
+                return f"Paint the object in '{labels.name}'."
+        return None
+
+    def _is_empty(self, labels: Any) -> bool:
+        """Lazy labels are not read here; the run says if they are empty."""
+        data = full_resolution(labels)
+        if labels.unique_id not in self._painted and (not isinstance(data, np.ndarray) or data.any()):
+            self.note_painted(labels)
+        return labels.unique_id not in self._painted
+
+    def _add_row(self) -> None:
+        row = ReferenceRow(self._viewer)
+        row.changed.connect(self.changed)
+        row.remove_button.clicked.connect(self._remove_row)
+        self._layout.insertWidget(len(self.rows), row)
+        self.rows.append(row)
+        self.refresh()
+        self.changed.emit()
+
+    def _remove_row(self) -> None:
+        row = self.sender().parent()
+        self.rows.remove(row)
+        row.hide()
+        row.deleteLater()
+        self.refresh()
+        self.changed.emit()

@@ -1,0 +1,103 @@
+"""Which axis holds the channels, and which two make a plane."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_fewshot.errors import FewshotError
+
+Index = tuple[int | slice, ...]
+
+MIN_SIDE = 5
+MAX_PLANE_PIXELS = 120_000_000
+
+
+def find_channel_axis(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> int | None:
+    """The axis that an image has and its labels lack."""
+    if image_shape == labels_shape:
+        return None
+    axes = [axis for axis in range(len(image_shape)) if without(image_shape, axis) == labels_shape]
+    if not axes:
+        raise shape_mismatch(image_shape, labels_shape)
+    if len(axes) > 1 and image_shape[axes[0]] > 1:
+        raise FewshotError(
+            f"With an image of shape {image_shape} and labels of shape {labels_shape}, "
+            f"the channels could be on any of the axes {axes}. Say which with channel_axis."
+        )
+    return axes[0]
+
+
+def shape_mismatch(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> FewshotError:
+    return FewshotError(f"The labels have shape {labels_shape}, but their image has shape {image_shape}.")
+
+
+def without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
+    return tuple(size for position, size in enumerate(shape) if position != axis % len(shape))
+
+
+def as_array(data: Any) -> Any:
+    """Anything with NumPy's indexing stays as it is, so that lazy arrays are not read."""
+    return data if isinstance(getattr(data, "dtype", None), np.dtype) else np.asarray(data)
+
+
+@dataclass(frozen=True, eq=False)
+class Planes:
+    """An array of any dimension, read one plane at a time.
+
+    `plane_axes` count among the axes other than `channel_axis`, which are the axes of the labels.
+    """
+
+    array: Any
+    channel_axis: int | None = None
+    plane_axes: tuple[int, int] = (-2, -1)
+
+    def __post_init__(self) -> None:
+        shape = tuple(self.array.shape)
+        if self.array.dtype.kind not in "buif":
+            raise FewshotError(f"An image must hold real numbers, but this one holds {self.array.dtype}.")
+        if self.channel_axis is not None and not -len(shape) <= self.channel_axis < len(shape):
+            raise FewshotError(f"An image of shape {shape} has no channel_axis {self.channel_axis}.")
+        if len(self.shape) < 2 or 0 in shape:
+            raise FewshotError(f"An image of shape {shape} has no plane to segment.")
+        height, width = (self.shape[axis] for axis in self.plane_axes)
+        if min(height, width) < MIN_SIDE:
+            raise FewshotError(
+                f"An image of shape {shape} has planes of only {height} x {width} pixels. "
+                "If one of its axes holds channels, say which with channel_axis."
+            )
+        if height * width > MAX_PLANE_PIXELS:
+            raise FewshotError(
+                f"A plane of {height} x {width} pixels is past the limit of {MAX_PLANE_PIXELS // 10**6} megapixels."
+            )
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of this image's labels."""
+        shape = tuple(self.array.shape)
+        return shape if self.channel_axis is None else without(shape, self.channel_axis)
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.channel_axis is None else int(self.array.shape[self.channel_axis])
+
+    def __len__(self) -> int:
+        return math.prod(self.shape) // math.prod(self.shape[axis] for axis in self.plane_axes)
+
+    def indices(self) -> Iterator[Index]:
+        """Where each plane lies in an array of labels."""
+        in_plane = {axis % len(self.shape) for axis in self.plane_axes}
+        sizes = [1 if axis in in_plane else size for axis, size in enumerate(self.shape)]
+        for position in np.ndindex(*sizes):
+            yield tuple(slice(None) if axis in in_plane else at for axis, at in enumerate(position))
+
+    def read(self, index: Index) -> NDArray[Any]:
+        """One plane, as (height, width, channels)."""
+        if self.channel_axis is None:
+            return np.asanyarray(self.array[index])[..., None]
+        axis = self.channel_axis % len(self.array.shape)
+        plane = np.asanyarray(self.array[(*index[:axis], slice(None), *index[axis:])])
+        return np.moveaxis(plane, sum(isinstance(part, slice) for part in index[:axis]), -1)

@@ -1,0 +1,45 @@
+"""From class scores to labels, and from labels to something to look at."""
+
+import colorsys
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from napari_fewshot.images.contrast import Picture
+
+Labels = NDArray[np.unsignedinteger[Any]]
+
+_GOLDEN_TURN = 0.618034
+
+
+def label_dtype(classes: Sequence[int]) -> np.dtype[Any]:
+    return np.min_scalar_type(max(classes))
+
+
+def decide(logits: NDArray[np.float32], classes: Sequence[int], shape: tuple[int, ...]) -> Labels:
+    """Give each pixel of `shape` the class with the highest logit, or 0 where none is positive."""
+    labels = np.zeros(shape, label_dtype(classes))
+    highest = np.zeros(shape, np.float32)
+    for value, grid in zip(classes, logits, strict=True):
+        enlarged = np.asarray(Image.fromarray(grid).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+        labels[enlarged > highest] = value
+        np.maximum(highest, enlarged, out=highest)
+    return labels
+
+
+def resize_mask(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    return np.array(Image.fromarray(mask).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
+
+
+def palette() -> NDArray[np.uint8]:
+    """(256, 3): black, then hues that stay far apart."""
+    hues = [colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1, 0.8, 255) for number in range(255)]
+    return np.array([(0, 0, 0), *hues], np.uint8)
+
+
+def overlay(picture: Picture, labels: Labels) -> Picture:
+    tinted = picture // 2 + palette()[(labels.astype(np.int64) - 1) % 255 + 1] // 2
+    return np.where(labels[..., None] > 0, tinted, picture)

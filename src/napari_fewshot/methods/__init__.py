@@ -1,0 +1,34 @@
+"""The methods. Listing them and their settings imports no torch; only running one does."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from napari_fewshot.errors import FewshotError
+from napari_fewshot.methods.cps.settings import CpsSettings
+from napari_fewshot.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_fewshot.methods.protocol import Model
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    settings: type[Settings]
+    model_path: str
+
+    @property
+    def model(self) -> "type[Model]":
+        model: type[Model] = resolve_name(self.model_path)
+        return model
+
+
+METHODS = {"cps": Method("CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel")}
+DEFAULT_METHOD = "cps"
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise FewshotError(f"There is no method '{name}'. Choose from: {', '.join(METHODS)}.")
+    return METHODS[name]

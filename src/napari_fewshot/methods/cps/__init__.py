@@ -1,0 +1,1 @@
+"""Conditional Point Sparsification. Equation and section numbers are those of the CPS paper."""

@@ -1,0 +1,48 @@
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import BeforeValidator, Field
+
+from napari_fewshot.settings import Settings
+
+
+def _as_list(value: Any) -> Any:
+    """Accept "4,8,12" and a single number too."""
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
+
+
+class CpsSettings(Settings):
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "paper": {
+            "dino": "facebook/dinov2-large",
+            "dino_size": 518,
+            "sam": "facebook/sam-vit-huge",
+            "sam_size": 1024,
+            "sam_output": "single",
+        }
+    }
+    LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
+
+    dino: str = Field("facebook/dinov2-small", description="DINOv2 for matching: a hub name or a folder.")
+    dino_size: int = Field(448, ge=56, le=1036, multiple_of=14, description="DINOv2's input side, a multiple of 14.")
+    sam: str = Field(
+        "facebook/sam2.1-hiera-tiny", description="SAM or SAM 2.1: a hub name, a folder or a .pth checkpoint."
+    )
+    sam_size: int = Field(
+        512, ge=256, le=1024, multiple_of=32, description="SAM 2.1's input side. The first SAM always takes 1024."
+    )
+    sam_output: Literal["single", "best-of-three"] = Field(
+        "single", description="SAM's single mask, or the one of its three that it rates highest."
+    )
+    negatives: bool = Field(True, description="Reject patches that match the references' background better.")
+    prune: bool = Field(True, description="Drop the matched points on the convex hull's vertices.")
+    sparsify: bool = Field(True, description="Keep one point in each cell of a grid.")
+    densities: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(_as_list)] = Field(
+        (4, 8, 12), min_length=1, description="Grid sizes to try on the references. A single one is used as it is."
+    )
+    refine: bool = Field(True, description="Open, then close, the mask.")
+    refine_radius: float = Field(
+        0.02, ge=0, le=0.2, description="The largest disc for that, as a share of the image's side."
+    )

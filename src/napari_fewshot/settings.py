@@ -1,0 +1,58 @@
+"""The base of each method's settings. The API, the command and the widget are all made from these fields."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from napari_fewshot.errors import FewshotError
+
+
+class Settings(BaseModel):
+    """A field's default is its value in the `light` preset; `PRESETS` lists what the others change."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    LOCATIONS: ClassVar[tuple[str, ...]] = ("device", "cache_dir")
+    """The settings that say where things are, which may change when a segmenter is loaded."""
+
+    preset: Literal["auto", "light", "paper"] = Field(
+        "auto", description="paper: as published. light: for a laptop. auto: paper on CUDA, otherwise light."
+    )
+    # These two describe the machine, so a saved segmenter leaves them out.
+    device: str = Field(
+        "auto",
+        exclude=True,
+        pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$",
+        description="auto, cpu, mps, cuda or cuda:N. auto takes CUDA, then MPS, then the CPU.",
+    )
+    cache_dir: Path | None = Field(
+        None, exclude=True, description="A folder that keeps embeddings between runs. By default, only memory does."
+    )
+
+    @classmethod
+    def checked(cls, options: Mapping[str, Any]) -> Self:
+        """Settings from what a user gave, or an error that names the first bad option."""
+        try:
+            return cls.model_validate(
+                {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
+            )
+        except ValidationError as error:
+            first = error.errors()[0]
+            name = first["loc"][0]
+            if first["type"] == "extra_forbidden":
+                known = ", ".join(cls.model_fields)
+                raise FewshotError(f"This method has no option '{name}'. It has: {known}.") from None
+            raise FewshotError(f"Option '{name}' cannot be {first['input']!r}: {first['msg']}.") from None
+
+    @classmethod
+    def follows_preset(cls, name: str) -> bool:
+        return any(name in changes for changes in cls.PRESETS.values())
+
+    def with_preset(self, *, on_cuda: bool) -> Self:
+        """These settings, with the preset's value for each one that the user did not give."""
+        preset = self.preset if self.preset != "auto" else "paper" if on_cuda else "light"
+        given = {name: getattr(self, name) for name in self.model_fields_set}
+        return self.checked({**self.PRESETS.get(preset, {}), **given, "preset": preset})
