@@ -6,7 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 _CROP, _SIDE = 76, 256
-_ROWS, _COLUMNS = (52, 124, 194, 263), (45, 155, 272)
+_CENTRES = [
+    *[(263, 46), (52, 155), (124, 206), (194, 102), (52, 277), (124, 45)],
+    *[(263, 173), (194, 213), (124, 271), (263, 244), (263, 301), (52, 335)],
+]
 
 
 def coins() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
@@ -15,11 +18,11 @@ def coins() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     from skimage import data, filters, transform
 
     photograph = data.coins()
-    corners = [(row - _CROP // 2, column - _CROP // 2) for row in _ROWS for column in _COLUMNS]
+    corners = [(row - _CROP // 2, column - _CROP // 2) for row, column in _CENTRES]
     crops = [photograph[top : top + _CROP, left : left + _CROP] for top, left in corners]
-    stack = np.stack([transform.resize(crop, (_SIDE, _SIDE), order=3) for crop in crops[::-1]])
+    stack = np.stack([transform.resize(crop, (_SIDE, _SIDE), order=3) for crop in crops])
 
-    regions, _ = ndimage.label(ndimage.binary_fill_holes(stack[0] > filters.threshold_li(stack[0])))
+    regions, _ = ndimage.label(ndimage.binary_fill_holes(stack[0] > filters.threshold_otsu(stack[0])))
     labels = np.zeros(stack.shape, np.uint8)
     labels[0] = regions == regions[_SIDE // 2, _SIDE // 2]
     return np.rint(stack * 255).astype(np.uint8), labels

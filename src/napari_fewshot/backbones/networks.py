@@ -11,6 +11,7 @@ from torch import nn
 from torch.nn.functional import interpolate
 
 from napari_fewshot.backbones.device import Device, free_memory
+from napari_fewshot.backbones.triton_guard import bind_triton_to_its_own_llvm
 from napari_fewshot.backbones.weights import Weights
 from napari_fewshot.errors import one_line
 from napari_fewshot.images.contrast import Picture
@@ -34,6 +35,7 @@ def shared_network(
             free_memory()
         if kind not in _loaded:
             report(f"Loading {weights.name}")
+            bind_triton_to_its_own_llvm()
             with torch.inference_mode(False):
                 network = load().eval().requires_grad_(False).to(device.torch_device)
             # A large encoder takes most of a minute on a CPU, and Cancel must not wait for that.

@@ -1,12 +1,15 @@
 """SAM and SAM 2.1 behind one interface: encode a picture once, then prompt it cheaply."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
+from torch.nn.functional import interpolate
 
 from napari_fewshot.backbones.cache import Embedding
 from napari_fewshot.backbones.encoder import Encoder
@@ -17,10 +20,10 @@ from napari_fewshot.backbones.weights import Weights
 _TRAINED_SIDE = 1024
 
 
+@dataclass
 class Sam(Encoder):
     def __post_init__(self) -> None:
-        # Only SAM 2.1 runs at other sizes.
-        if self.weights.path.is_file() or _model_type(self.weights) == "sam":
+        if self.weights.path.is_file():
             self.side = _TRAINED_SIDE
 
     @property
@@ -45,10 +48,6 @@ class Sam(Encoder):
         return _HubSam(self.weights, self.side)
 
 
-def _model_type(weights: Weights) -> str:
-    return read_model_type(weights, ["sam", "sam2", "sam2_video"])
-
-
 class _HubSam(nn.Module):
     """Either generation, in transformers' layout."""
 
@@ -56,11 +55,12 @@ class _HubSam(nn.Module):
         import transformers
 
         super().__init__()
-        self.is_first_generation = _model_type(weights) == "sam"
+        self.is_first_generation = read_model_type(weights, ["sam", "sam2", "sam2_video"]) == "sam"
         if self.is_first_generation:
             self.model = load_pretrained(transformers.SamModel, weights)
+            _resize_first_generation(self.model, side)
         else:
-            self.model = load_pretrained(transformers.Sam2Model, weights, lambda config: _resize(config, side))
+            self.model = load_pretrained(transformers.Sam2Model, weights, partial(_resize_second_generation, side))
 
     def embed(self, pixels: torch.Tensor) -> Any:
         embedding = self.model.get_image_embeddings(pixels)
@@ -75,7 +75,18 @@ class _HubSam(nn.Module):
         return output.pred_masks[0, 0], output.iou_scores[0, 0]
 
 
-def _resize(config: Any, side: int) -> None:
+def _resize_first_generation(model: Any, side: int) -> None:
+    """Resample the learned positions to the new grid. The relative positions already adapt to it."""
+    encoder, prompts = model.vision_encoder, model.prompt_encoder
+    grid = side // model.config.vision_config.patch_size
+    positions = interpolate(encoder.pos_embed.movedim(-1, 1), (grid, grid), mode="bilinear")
+    encoder.pos_embed = nn.Parameter(positions.detach().movedim(1, -1))
+    encoder.patch_embed.image_size = (side, side)
+    prompts.input_image_size, prompts.image_embedding_size = side, (grid, grid)
+    model.config.prompt_encoder_config.image_embedding_size = grid
+
+
+def _resize_second_generation(side: int, config: Any) -> None:
     config.prompt_encoder_config.image_size = side
     config.vision_config.backbone_config.image_size = [side, side]
     config.vision_config.backbone_feature_sizes = [[side // stride] * 2 for stride in (4, 8, 16)]

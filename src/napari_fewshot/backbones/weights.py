@@ -77,7 +77,7 @@ def _download(name: str, file: str) -> Path:
             super().__init__(total=total, initial=initial, file=StringIO(), disable=False)
 
         def update(self, n: float | None = 1) -> None:
-            super().update(n)
+            super().update(n or 0)
             report(f"Downloading {name} (MB)", int(self.n / 1e6), int((self.total or 0) / 1e6))
 
     report(f"Downloading {name} (MB)")

@@ -37,7 +37,7 @@ def progress_bars() -> Iterator[Callable[[str], None]]:
     count = progress.TextColumn("{task.fields[count]}")
     columns = (description, progress.BarColumn(), count, progress.TimeRemainingColumn())
     rows: dict[bool, tuple[str, TaskID]] = {}
-    announced = set()
+    announced: set[str] = set()
 
     def show(update: Progress) -> None:
         is_outer = update.task in _OUTER_TASKS

@@ -96,8 +96,10 @@ class Planes:
 
     def read(self, index: Index) -> NDArray[Any]:
         """One plane, as (height, width, channels)."""
+        plane: NDArray[Any]
         if self.channel_axis is None:
-            return np.asanyarray(self.array[index])[..., None]
+            plane = np.asanyarray(self.array[index])
+            return plane[..., None]
         axis = self.channel_axis % len(self.array.shape)
         plane = np.asanyarray(self.array[(*index[:axis], slice(None), *index[axis:])])
         return np.moveaxis(plane, sum(isinstance(part, slice) for part in index[:axis]), -1)

@@ -142,7 +142,8 @@ def _stretch(band: NDArray[Any], window: Window) -> NDArray[np.uint8]:
         return band
     if window.span <= 0:
         return np.zeros(band.shape, np.uint8)
-    values = band.astype(np.result_type(band.dtype, np.float32))
+    values: NDArray[Any] = band.astype(np.result_type(band.dtype, np.float32))
     values -= window.low
     values *= 255 / window.span
-    return np.rint(values.clip(0, 255, out=values), out=values).astype(np.uint8)
+    np.rint(values.clip(0, 255, out=values), out=values)
+    return values.astype(np.uint8)

@@ -36,7 +36,8 @@ def collect_references(pairs: Sequence[tuple[Planes, Any]]) -> ReferenceSet:
     """One reference for each painted plane. A stack's other planes are unlabelled, not background."""
     if not pairs:
         raise FewshotError("Give at least one reference: an image and its labels.")
-    painted, windows = [], []
+    painted: list[tuple[Picture, NDArray[Any], NDArray[np.bool_]]] = []
+    windows = []
     for number, (planes, labels) in enumerate(pairs, start=1):
         if tuple(labels.shape) != planes.shape:
             raise shape_mismatch(tuple(planes.array.shape), tuple(labels.shape))

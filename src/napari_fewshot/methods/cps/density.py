@@ -22,7 +22,7 @@ def lattice_points(mask: Mask, density: int, side: int) -> Points:
 
 def iou(found: Mask, truth: Mask) -> float:
     """Eq. 17."""
-    return np.count_nonzero(found & truth) / max(np.count_nonzero(found | truth), 1)
+    return int((found & truth).sum()) / max(int((found | truth).sum()), 1)
 
 
 def candidates_that_hit(masks: Sequence[Mask], densities: Sequence[int], side: int) -> list[int]:

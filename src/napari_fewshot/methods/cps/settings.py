@@ -20,18 +20,15 @@ class CpsSettings(Settings):
             "dino_size": 518,
             "sam": "facebook/sam-vit-huge",
             "sam_size": 1024,
-            "sam_output": "single",
         }
     }
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
 
     dino: str = Field("facebook/dinov2-small", description="DINOv2 for matching: a hub name or a folder.")
     dino_size: int = Field(448, ge=56, le=1036, multiple_of=14, description="DINOv2's input side, a multiple of 14.")
-    sam: str = Field(
-        "facebook/sam2.1-hiera-tiny", description="SAM or SAM 2.1: a hub name, a folder or a .pth checkpoint."
-    )
+    sam: str = Field("facebook/sam-vit-base", description="SAM or SAM 2.1: a hub name, a folder or a .pth checkpoint.")
     sam_size: int = Field(
-        512, ge=256, le=1024, multiple_of=32, description="SAM 2.1's input side. The first SAM always takes 1024."
+        448, ge=224, le=1024, multiple_of=32, description="SAM's input side. A .pth checkpoint always takes 1024."
     )
     sam_output: Literal["single", "best-of-three"] = Field(
         "single", description="SAM's single mask, or the one of its three that it rates highest."

@@ -1,0 +1,57 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from PIL import Image
+from support import QUICK, scene
+
+from napari_fewshot import fit
+from napari_fewshot.sample import coins
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    if not (folder := os.environ.get("FEWSHOT_TEST_DATA")):
+        pytest.skip("FEWSHOT_TEST_DATA does not name the folder of real images, which may not be redistributed")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def isic(test_data):
+    """(image file, mask file) of one reference, then of ten targets."""
+    folder = test_data / "data" / "isic"
+    episode = json.loads((folder / "episodes.json").read_text())[0]
+    keys = episode["references"][:1] + episode["queries"][:10]
+    return [(next(folder.glob(f"images/{key}.*")), folder / "masks" / f"{key}.png") for key in keys]
+
+
+@pytest.fixture(scope="session")
+def coin_sample():
+    stack, labels = coins()
+    stack.flags.writeable = labels.flags.writeable = False
+    return stack, labels
+
+
+@pytest.fixture(scope="session")
+def scene_segmenter():
+    return fit([scene(0)], "cps", **QUICK)
+
+
+@pytest.fixture(autouse=True)
+def private_journals(monkeypatch, tmp_path):
+    monkeypatch.setattr("napari_fewshot.evaluation.journal.user_cache_path", lambda _: tmp_path / "user-cache")
+
+
+@pytest.fixture
+def scene_dataset(tmp_path):
+    for part in ("images", "masks"):
+        (tmp_path / "scenes" / part).mkdir(parents=True)
+    for seed in range(4):
+        for part, array in zip(("images", "masks"), scene(seed), strict=True):
+            Image.fromarray(array).save(tmp_path / "scenes" / part / f"{seed}.png")
+    return tmp_path / "scenes"

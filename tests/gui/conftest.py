@@ -1,0 +1,39 @@
+import pytest
+from napari.utils._proxies import PublicOnlyProxy
+from qtpy.QtCore import QThreadPool
+from support import QUICK
+
+from napari_fewshot.gui.widget import FewshotWidget
+
+
+@pytest.fixture
+def viewer(make_napari_viewer):
+    return make_napari_viewer(show=True)
+
+
+@pytest.fixture
+def widget(viewer):
+    """Docked as napari docks it, behind the proxy that flags private access, and set to run CPS quickly."""
+    widget = FewshotWidget(PublicOnlyProxy(viewer))
+    viewer.window.add_dock_widget(widget)
+    widget.method_box.setCurrentIndex(widget.method_box.findData("cps"))
+    for name, value in QUICK.items():
+        widget.forms["cps"].fields[name].value = str(value)
+    yield widget
+    assert QThreadPool.globalInstance().waitForDone(30_000)
+
+
+@pytest.fixture
+def wait(qtbot):
+    return lambda condition: qtbot.waitUntil(condition, timeout=300_000)
+
+
+@pytest.fixture
+def run(widget, wait):
+    def press_run():
+        assert widget.run_button.isEnabled(), widget.hint.text()
+        widget.run_button.click()
+        wait(lambda: not widget.is_running)
+        return widget.status.text()
+
+    return press_run

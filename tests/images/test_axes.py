@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from napari_fewshot import FewshotError
+from napari_fewshot.images.axes import Planes, find_channel_axis
+
+
+@pytest.mark.parametrize(
+    ("image", "labels", "axis"),
+    [
+        ((3, 64, 64), (64, 64), 0),
+        ((64, 64, 3), (64, 64), 2),
+        ((3, 64, 64), (3, 64, 64), None),
+        ((5, 2, 9, 9), (5, 9, 9), 1),
+    ],
+)
+def test_the_channel_axis_is_the_one_that_the_labels_lack(image, labels, axis):
+    assert find_channel_axis(image, labels) == axis
+
+
+def test_an_ambiguous_axis_names_the_choice():
+    with pytest.raises(FewshotError, match=r"\[0, 1\].*channel_axis"):
+        find_channel_axis((3, 3, 64, 64), (3, 64, 64))
+
+
+def test_labels_one_pixel_off_get_both_shapes():
+    with pytest.raises(FewshotError, match=r"\(64, 63\).*\(64, 64, 3\)"):
+        find_channel_axis((64, 64, 3), (64, 63))
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        (np.zeros((64, 64, 3)), "channel_axis"),
+        (np.zeros(64), "no plane"),
+        (np.zeros((0, 9, 9)), "no plane"),
+        (np.zeros((9, 9), complex), "real numbers"),
+        (np.broadcast_to(0, (20_000, 20_000)), "120 megapixels"),
+    ],
+)
+def test_what_cannot_be_segmented_is_refused(array, message):
+    with pytest.raises(FewshotError, match=message):
+        Planes(array)
+
+
+@given(st.data())
+def test_planes_cover_any_layout_once(data):
+    ndim = data.draw(st.integers(2, 5))
+    plane_axes = tuple(sorted(data.draw(st.permutations(range(ndim)))[:2]))
+    shape = [data.draw(st.integers(5, 7) if axis in plane_axes else st.integers(1, 3)) for axis in range(ndim)]
+    channel_axis = data.draw(st.integers(-ndim - 1, ndim))
+    first_channel = np.arange(1, np.prod(shape) + 1).reshape(shape)
+    planes = Planes(np.stack([first_channel, -first_channel], channel_axis), channel_axis, plane_axes)
+
+    rebuilt = np.zeros(planes.shape, int)
+    for index in planes.indices():
+        rebuilt[index] -= planes.read(index)[..., 1]
+    np.testing.assert_array_equal(rebuilt, first_channel)
+    assert len(planes) == len(list(planes.indices()))

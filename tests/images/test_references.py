@@ -1,0 +1,44 @@
+import numpy as np
+import pytest
+
+from napari_fewshot import FewshotError
+from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.labels import decide
+from napari_fewshot.images.references import collect_references
+
+IMAGE = Planes(np.arange(400).reshape(20, 20))
+
+
+def test_only_the_painted_planes_of_a_stack_are_references():
+    labels = np.zeros((5, 20, 20), int)
+    labels[1, :4], labels[3, :2] = 7, 300
+    collected = collect_references([(Planes(np.stack([IMAGE.array] * 5)), labels)])
+    assert collected.classes == (7, 300)
+    assert [each.masks.sum(axis=(1, 2)).tolist() for each in collected.references] == [[80, 0], [0, 40]]
+
+
+def test_masked_labels_are_unknown():
+    labels = np.ma.masked_array(np.eye(20), mask=IMAGE.array >= 200)
+    (reference,) = collect_references([(IMAGE, labels)]).references
+    assert (reference.known.sum(), reference.masks.sum()) == (200, 10)
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        (np.zeros((20, 20), int), "reference 1 are empty"),
+        (np.ones((20, 20), bool), "all foreground"),
+        (np.eye(20) / 2, "whole numbers"),
+        (-np.eye(20), "positive"),
+        (IMAGE.array, "number the objects of one class"),
+        (np.eye(19), r"\(19, 19\).*\(20, 20\)"),
+    ],
+)
+def test_unusable_labels_are_explained(labels, message):
+    with pytest.raises(FewshotError, match=message):
+        collect_references([(IMAGE, labels)])
+
+
+def test_a_contested_pixel_goes_to_the_higher_logit():
+    logits = np.array([[[-1, 2, 1]], [[-2, 1, 3]]], np.float32)
+    assert decide(logits, (7, 70_000), (1, 3)).tolist() == [[0, 7, 70_000]]

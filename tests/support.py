@@ -1,0 +1,24 @@
+"""Helpers that several test modules share."""
+
+import numpy as np
+
+# Real weights at a small input size.
+QUICK = {"preset": "light", "device": "cpu", "dino_size": 168, "sam_size": 224}
+
+
+def iou(found, truth):
+    found, truth = np.asarray(found) > 0, np.asarray(truth) > 0
+    return (found & truth).sum() / (found | truth).sum()
+
+
+def scene(seed, shape=(96, 128)):
+    """A colour picture of a red disc (label 3) and a green square (label 300) on a noisy ground, and its labels."""
+    random = np.random.default_rng(seed)
+    rows, columns = np.indices(shape)
+    row, other_row = random.integers(30, shape[0] - 30, 2)
+    labels = np.zeros(shape, np.uint16)
+    labels[np.hypot(rows - row, columns - 30) < 22] = 3
+    labels[(abs(rows - other_row) < 20) & (abs(columns - shape[1] + 32) < 20)] = 300
+    image = np.full((*shape, 3), 60.0)
+    image[labels == 3], image[labels == 300] = (230, 40, 40), (40, 220, 90)
+    return (image + random.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8), labels

@@ -1,0 +1,98 @@
+import json
+
+import numpy as np
+import pytest
+import tifffile
+from click.testing import CliRunner
+from PIL import Image
+from support import QUICK, iou, scene
+
+from napari_fewshot.cli import main
+from napari_fewshot.files.reading import read_labels
+
+OPTIONS = ["--method", "cps", *(f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items())]
+REFERENCE = ["-r", "reference.png", "labels.png"]
+
+
+def fewshot(*arguments):
+    return CliRunner().invoke(main, [str(each) for each in arguments], catch_exceptions=False)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    image, labels = scene(0)
+    Image.fromarray(image).save("reference.png")
+    Image.fromarray((labels > 0).astype(np.uint8) * 255).save("labels.png")
+    inputs = tmp_path / "prøve 1 [ü]"
+    inputs.mkdir()
+    Image.fromarray(scene(1)[0]).save(inputs / "a.png")
+    return inputs
+
+
+def test_fit_then_segment_equals_segmenting_from_references(folder):
+    tifffile.imwrite(folder / "stack.TIF", np.stack([scene(1)[0], scene(2)[0]]), photometric="rgb")
+    assert fewshot("fit", *REFERENCE, "-o", "disc.fewshot", *OPTIONS).exit_code == 0
+    assert fewshot("segment", folder, "--model", "disc.fewshot", "--device", "cpu", "-o", "saved").exit_code == 0
+    assert "on CPU" in fewshot("segment", folder, *REFERENCE, "-o", "direct", *OPTIONS).output
+    plane, stack = np.array(Image.open("saved/a.png")), tifffile.imread("saved/stack.tif")
+    assert iou(plane == 255, scene(1)[1]) > 0.85
+    np.testing.assert_array_equal(stack[0], plane)
+    np.testing.assert_array_equal(stack, tifffile.imread("direct/stack.tif"))
+
+
+def test_a_bad_file_is_named_and_the_rest_are_done(folder, tmp_path):
+    (folder / "0 [b]cut.png").write_bytes((folder / "a.png").read_bytes()[:200])
+    (folder / "._a.png").write_bytes(b"resource fork")
+    Image.fromarray(scene(2)[0]).save(folder / "a.jpg")
+    result = fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS)
+    assert result.exit_code == 1
+    assert "0 [b]cut.png: image file is truncated" in result.stderr
+    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["a.jpg.png", "a.png.png"]
+
+
+def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
+    Image.fromarray(scene(2)[0]).save(folder / "b.png")
+    fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS)
+    with Image.open("out/a.png") as corrected:
+        corrected.putpixel((0, 0), 9)
+        corrected.save("out/a.png")
+    assert "1 written to out, 1 kept" in fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS).stdout
+    assert read_labels(tmp_path / "out/a.png")[0, 0] == 9
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["segment", "reference.png", "-o", "out"], "Give either references"),
+        (["segment", "reference.png", *REFERENCE, "-o", "."], "holds the inputs"),
+        (["segment", "reference.png", "--model", "labels.png", "-o", "out"], "not a napari-fewshot file"),
+        (["fit", "-r", "nowhere.png", "labels.png", "-o", "x"], "no file nowhere.png"),
+        (["fit", *REFERENCE, "-o", "labels.png"], "not a .fewshot file"),
+        (["fit", *REFERENCE, "-o", "x", "--device", "tpu"], "'device' cannot be 'tpu'"),
+        (["evaluate", "."], "no folder images"),
+    ],
+)
+def test_an_error_is_one_line(arguments, message):
+    result = fewshot(*arguments)
+    assert result.exit_code == 1
+    assert message in result.stderr
+    assert result.stderr.count("\n") == 1
+
+
+def test_evaluate_prints_and_writes_each_class(scene_dataset, tmp_path):
+    (scene_dataset / "classes.json").write_text(json.dumps({"3": "[red]disc"}))
+    result = fewshot("evaluate", scene_dataset, "--episodes", 2, "--json", "scores.json", *OPTIONS)
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert [each["name"] for each in scores["classes"]] == ["[red]disc", "300"]
+    assert scores["miou"] == pytest.approx(np.mean([each["miou"] for each in scores["classes"]]))
+    assert all(text in result.stdout for text in ("[red]disc", "FB-IoU", "s/image", f"{scores['miou']:.1f}"))
+
+
+def test_the_demo_without_a_window_finds_every_coin(tmp_path):
+    assert fewshot("demo", "--no-window").exit_code == 0
+    masks = tifffile.imread(tmp_path / "fewshot-demo/coins-labels.tif")
+    assert masks[:, 128, 128].all()
+    assert np.all((masks.mean(axis=(1, 2)) > 0.15) & (masks.mean(axis=(1, 2)) < 0.55))
+    with Image.open(tmp_path / "fewshot-demo/coins-overlay.png") as picture:
+        assert picture.size == (1024, 768)
