@@ -4,6 +4,7 @@ import numpy as np
 
 # Real weights at a small input size.
 QUICK = {"preset": "light", "device": "cpu", "dino_size": 168, "sam_size": 224}
+QUICK_MPA = {"preset": "light", "device": "cpu", "size": 168, "steps": 12}
 
 
 def iou(found, truth):

@@ -5,8 +5,9 @@ import pytest
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
-from support import QUICK, iou, scene
+from support import QUICK, QUICK_MPA, iou, scene
 
+from napari_fewshot import FewshotError, fit, watch
 from napari_fewshot.cli import main
 from napari_fewshot.files.reading import read_labels
 
@@ -96,3 +97,17 @@ def test_the_demo_without_a_window_finds_every_coin(tmp_path):
     assert np.all((masks.mean(axis=(1, 2)) > 0.15) & (masks.mean(axis=(1, 2)) < 0.55))
     with Image.open(tmp_path / "fewshot-demo/coins-overlay.png") as picture:
         assert picture.size == (1024, 768)
+
+
+def test_adaptation_starts_from_what_pretrain_learned(scene_dataset, tmp_path):
+    def first_loss(**options):
+        seen = []
+        with watch(seen.append):
+            fit([scene(9)], "mpa", **QUICK_MPA | {"steps": 1} | options)
+        return next(each.figures["loss"] for each in seen if each.figures)
+
+    assert fewshot("pretrain", scene_dataset, "--steps=15", "--size=168", "--preset=light").exit_code == 0
+    start = tmp_path / "pretrained.fewshot"
+    assert first_loss(start=start) < 0.7 * first_loss()
+    with pytest.raises(FewshotError, match=r"pretrained with dinov2.*has resnet50"):
+        first_loss(start=start, preset="paper")

@@ -6,7 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import torch
-from support import QUICK, iou, scene
+from support import QUICK, QUICK_MPA, iou, scene
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from napari_fewshot import CancelledError, FewshotError, fit, load, watch
@@ -92,7 +92,8 @@ def test_an_image_edited_in_place_is_encoded_again(scene_segmenter):
     assert iou(scene_segmenter.predict(image), truth) > 0.85
 
 
-def test_no_float64_reaches_the_device():
+@pytest.mark.parametrize(("method", "options"), [("cps", QUICK), ("mpa", QUICK_MPA | {"steps": 2})])
+def test_no_float64_reaches_the_device(method, options):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             result = function(*args, **(kwargs or {}))
@@ -101,9 +102,9 @@ def test_no_float64_reaches_the_device():
 
     dtypes = set()
     image, labels = scene(4)
-    fit([scene(0)], "cps", **QUICK)  # Loading the networks is done on the CPU.
+    fit([scene(0)], method, **options)  # Loading the networks is done on the CPU.
     with Recorder():
-        fit([(image / 255, labels.astype(float))], "cps", **QUICK).predict(scene(5)[0] / 255)
+        fit([(image / 255, labels.astype(float))], method, **options).predict(scene(5)[0] / 255)
     assert torch.float32 in dtypes
     assert torch.float64 not in dtypes
 
@@ -116,14 +117,24 @@ def test_cancel_stops_inside_a_network(scene_segmenter):
     assert embeddings.computed == before
 
 
-def test_a_saved_segmenter_gives_the_same_masks_in_a_new_process(scene_segmenter, tmp_path):
-    scene_segmenter.save(tmp_path / "saved.fewshot")
-    np.save(tmp_path / "image.npy", scene(1)[0])
-    code = "import numpy as n, napari_fewshot as f; n.save('out', f.load('saved.fewshot').predict(n.load('image.npy')))"
-    subprocess.run(
-        [sys.executable, "-c", code.replace("fewshot')", "fewshot', device='cpu')")], cwd=tmp_path, check=True
-    )
-    np.testing.assert_array_equal(np.load(tmp_path / "out.npy"), scene_segmenter.predict(scene(1)[0]))
+def test_saved_segmenters_give_the_same_masks_in_a_new_process(scene_segmenter, tmp_path):
+    image = scene(1)[0]
+    segmenters = {
+        "cps": scene_segmenter,
+        "mpa-light": fit([scene(0)], "mpa", **QUICK_MPA),
+        "mpa-paper": fit([scene(0)], "mpa", preset="paper", device="cpu", size=96, steps=2),
+    }
+    for name, segmenter in segmenters.items():
+        segmenter.save(tmp_path / name)
+    np.save(tmp_path / "image.npy", image)
+    script = f"""
+import numpy as np, napari_fewshot
+for name in {list(segmenters)}:
+    np.save(name, napari_fewshot.load(name, device="cpu").predict(np.load("image.npy")))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    for name, segmenter in segmenters.items():
+        np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), segmenter.predict(image))
 
 
 @pytest.mark.parametrize("file", sorted((Path(__file__).parent / "fixtures").glob("*.fewshot")), ids=lambda f: f.stem)

@@ -238,7 +238,9 @@ def resolve_settings(method: str, options: Mapping[str, Any]) -> tuple[Settings,
     settings = find_method(method).settings.checked(options)
     report("Loading PyTorch")
     from napari_fewshot.backbones.device import choose_device
+    from napari_fewshot.backbones.triton_guard import bind_triton_to_its_own_llvm
 
+    bind_triton_to_its_own_llvm()  # Before a method imports torchvision.
     device = choose_device(settings.device)
     return settings.with_preset(on_cuda=device.is_cuda), device
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from qtpy.QtCore import Qt, QThreadPool, QTimer
-from support import QUICK, iou, scene
+from support import QUICK, QUICK_MPA, iou, scene
 
 from napari_fewshot.gui.demo import start_demo
 from napari_fewshot.methods.cps.model import CpsModel
@@ -155,7 +155,8 @@ def test_closing_during_a_run_leaves_no_thread(viewer, widget, paused, wait, clo
     assert not paused.is_set()
 
 
-def test_a_first_run_in_a_fresh_window_does_not_crash():
+@pytest.mark.parametrize(("method", "options"), [("cps", QUICK), ("mpa", QUICK_MPA)])
+def test_a_first_run_in_a_fresh_window_does_not_crash(method, options):
     """Here the models' libraries load after OpenGL, as they do for users; in this process they came first."""
     script = f"""
 import napari
@@ -163,7 +164,7 @@ from napari_fewshot import fit
 viewer = napari.Viewer()
 image, labels = viewer.open_sample("napari-fewshot", "coins")
 viewer.screenshot(flash=False)
-print(fit([(image.data, labels.data)], "cps", **{QUICK}).predict(image.data[1])[128, 128])
+print(fit([(image.data, labels.data)], "{method}", **{options}).predict(image.data[1])[128, 128])
 viewer.close()
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b"1"

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from torch.nn.functional import normalize
 
 from napari_fewshot.backbones.encoder import Encoder
 from napari_fewshot.backbones.networks import load_pretrained, read_model_type, shared_network
@@ -18,15 +19,29 @@ class Dino(Encoder):
         return shared_network("dino", self.weights, self.device, self._load)
 
     def forward(self, pixels: torch.Tensor) -> list[torch.Tensor]:
+        return self._patch_tokens(pixels)[-1:]
+
+    def _patch_tokens(self, pixels: torch.Tensor) -> list[torch.Tensor]:
+        """After each block, without the class token and the registers."""
         network = self.network
-        tokens = network.embeddings(pixels)
+        grid = self.side // network.config.patch_size
+        tokens, after_blocks = network.embeddings(pixels), []
         for block in network.encoder.layer:
             tokens = block(tokens)
-        grid = self.side // network.config.patch_size
-        return [tokens[:, -grid * grid :].unflatten(1, (grid, grid))]
+            after_blocks.append(tokens[:, -grid * grid :].unflatten(1, (grid, grid)))
+        return after_blocks
 
     def _load(self) -> Any:
         import transformers
 
         model_type = read_model_type(self.weights, list(_MODEL_CLASSES))
         return load_pretrained(getattr(transformers, _MODEL_CLASSES[model_type]), self.weights)
+
+
+class DinoQuarters(Dino):
+    """The embedding joins the patch tokens after each quarter of the blocks, normalised to unit length in all."""
+
+    def forward(self, pixels: torch.Tensor) -> list[torch.Tensor]:
+        norm, after_blocks = self.network.layernorm, self._patch_tokens(pixels)
+        quarter = len(after_blocks) // 4
+        return [torch.cat([normalize(norm(each), dim=-1) for each in after_blocks[quarter - 1 :: quarter]], -1) / 2]

@@ -35,7 +35,7 @@ def shared_network(
             free_memory()
         if kind not in _loaded:
             report(f"Loading {weights.name}")
-            bind_triton_to_its_own_llvm()
+            bind_triton_to_its_own_llvm()  # A window may have opened since the segmenter was loaded.
             with torch.inference_mode(False):
                 network = load().eval().requires_grad_(False).to(device.torch_device)
             # A large encoder takes most of a minute on a CPU, and Cancel must not wait for that.

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_fewshot.cli.options import given, method_options, reference_option
+from napari_fewshot.cli.options import given, method_options, reference_option, setting_options
 from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.methods import DEFAULT_METHOD
+from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 from napari_fewshot.progress import report
 
 if TYPE_CHECKING:
@@ -121,6 +122,21 @@ def evaluate(
     print_report(scores)
     if json_file:
         write_atomically(json_file, scores.model_dump_json(indent=2).encode())
+
+
+@main.command()
+@click.argument("dataset", type=_PATH)
+@click.option("-o", "--output", type=_PATH, default="pretrained.fewshot", show_default=True, metavar="FILE")
+@click.option("--steps", metavar="VALUE", help=f"Batches of four episodes.  [default: {PRETRAINING_STEPS}]")
+@setting_options(["preset", "device", "cache_dir", "encoder", "backbone", "size", "learning_rate", "start", "seed"])
+def pretrain(dataset: Path, output: Path, **options: Any) -> None:
+    """Meta-train MPA on a folder with images/ and masks/, as a start for adapting."""
+    from napari_fewshot import pretraining
+
+    _refuse_to_replace_other_files(output, ".fewshot")
+    with progress_bars():
+        pretraining.pretrain(dataset, output, given(options))
+    click.echo(f"Saved {output}. Adapt from it with --method mpa --start and this file.")
 
 
 def _fit(references: _References, method: str | None, options: dict[str, Any]) -> "Segmenter":

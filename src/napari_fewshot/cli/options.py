@@ -1,6 +1,6 @@
 """Command-line options, made from the methods' settings."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -27,11 +27,20 @@ def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
 
 
 def method_options(command: _Command) -> _Command:
-    """Add --method and every method's settings. They stay text here, and the settings class checks them."""
-    names = dict.fromkeys(name for method in METHODS.values() for name in method.settings.model_fields)
-    for name in reversed(names):
-        command = _setting_option(name)(command)
-    return click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {DEFAULT_METHOD}]")(command)
+    """Add --method, and every method's settings."""
+    choice = click.option("--method", type=click.Choice(list(METHODS)), help=f"[default: {DEFAULT_METHOD}]")
+    return choice(setting_options(name for each in METHODS.values() for name in each.settings.model_fields)(command))
+
+
+def setting_options(names: Iterable[str]) -> Callable[[_Command], _Command]:
+    """The values stay text here, and the settings class checks them."""
+
+    def add(command: _Command) -> _Command:
+        for name in reversed(dict.fromkeys(names)):
+            command = _setting_option(name)(command)
+        return command
+
+    return add
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def progress_bars() -> Iterator[Callable[[str], None]]:
         if is_outer not in rows:
             rows[is_outer] = (update.task, bars.add_task(update.task, total=None, count=""))
         counted = f"{update.done}/{update.total}" if update.total else ""
+        counted += "".join(f"  {name} {value:.3g}" for name, value in update.figures.items())
         bars.update(rows[is_outer][1], completed=update.done, total=update.total or None, count=counted)
         # A log file gets no bars, but should still say why nothing seems to happen.
         if not console.is_terminal and update.task.startswith("Downloading") and update.task not in announced:

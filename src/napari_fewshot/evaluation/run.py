@@ -32,8 +32,8 @@ def evaluate(
     dataset = Dataset(folder)
     episodes = list_episodes(dataset, shots, limit, seed)
     settings, device = resolve_settings(method, options)
-    locations = [Path(str(getattr(settings, name))) for name in settings.LOCATIONS if name != "cache_dir"]
-    local_weights = [path.stat().st_mtime_ns for path in locations if path.exists()]
+    named = [Path(value) for value in settings.model_dump().values() if isinstance(value, str | Path)]
+    local_weights = [path.stat().st_mtime_ns for path in named if path.exists()]
     journal = Journal(dataset.version(), method, settings.model_dump(), local_weights, device.description)
 
     tallies: dict[tuple[int, str], list[Tally]] = {}

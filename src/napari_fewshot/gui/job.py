@@ -34,7 +34,7 @@ class Job(QObject):
         self._make_segmenter, self._targets = make_segmenter, targets
         self._planes_done = 0
         self._ending = ""
-        self._is_cancelled = False
+        self._is_cancelled = self._finishes_early = False
         self._worker = create_worker(self._work, _start_thread=False)
         self._worker.finished.connect(self._on_finished)
 
@@ -45,13 +45,19 @@ class Job(QObject):
         # Not the worker's own quit(): one that has not started yet would never say that it has finished.
         self._is_cancelled = True
 
+    def finish_early(self) -> None:
+        self._finishes_early = True
+
+    def _should_stop(self) -> bool:
+        # napari asks its workers to quit when its window closes.
+        return self._is_cancelled or self._worker.abort_requested
+
     def _on_finished(self) -> None:
         self.ended.emit(self._ending)
 
     def _work(self) -> None:
         try:
-            # napari asks its workers to quit when its window closes.
-            with watch(self.progressed.emit, cancelled=lambda: self._is_cancelled or self._worker.abort_requested):
+            with watch(self.progressed.emit, cancelled=self._should_stop, finish_early=lambda: self._finishes_early):
                 self._segment()
         except CancelledError:
             self._ending = f"Cancelled after {_count(self._planes_done)}."
@@ -61,7 +67,7 @@ class Job(QObject):
             logging.getLogger(__name__).exception("The run failed")
             self._ending = f"The run failed with {type(error).__name__}: {one_line(error)}"
         else:
-            self._ending = f"Done: {_count(self._planes_done)} segmented."
+            self._ending = f"Done: {_count(self._planes_done)} segmented." if self._targets else "Loaded."
 
     def _segment(self) -> None:
         segmenter = self._make_segmenter()

@@ -8,6 +8,7 @@ from napari.layers import Image
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_fewshot.gui.layers import RESULT_MARK, placement_of, shape_of
+from napari_fewshot.images.axes import Index
 from napari_fewshot.images.labels import label_dtype
 from napari_fewshot.segmenter import PlaneResult
 
@@ -37,9 +38,17 @@ class ResultLayers:
             plane = self._labels.data[result.index]
             # What the user painted here while waiting stays.
             np.copyto(plane, result.labels, where=plane == 0, casting="unsafe")
-            self._labels.refresh(extent=False)
+            if self._is_in_view(result.index):
+                self._labels.refresh(extent=False)
         if self._with_points and result.points:
             self._show_points(result)
+
+    def _is_in_view(self, index: Index) -> bool:
+        """Redrawing for the other planes would take time from the worker."""
+        dims = self._viewer.dims
+        shown = {axis - (dims.ndim - len(index)) for axis in dims.displayed}
+        point = self._labels.world_to_data(dims.point)
+        return all(isinstance(at, slice) or axis in shown or abs(at - point[axis]) < 1 for axis, at in enumerate(index))
 
     def _add_labels(self, classes: Sequence[int]) -> Any:
         data = np.zeros(self._shape, label_dtype(classes))

@@ -42,7 +42,7 @@ class Run(QObject):
         """Skip the images whose layer or result has been deleted."""
         for target, result in zip(self._targets, self._results, strict=True):
             target.is_wanted = result.is_wanted
-        if not any(target.is_wanted for target in self._targets):
+        if self._targets and not any(target.is_wanted for target in self._targets):
             self.job.cancel()
 
     def abandon(self) -> None:

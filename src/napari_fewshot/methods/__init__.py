@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.methods.cps.settings import CpsSettings
+from napari_fewshot.methods.mpa.settings import MpaSettings
 from napari_fewshot.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ class Method:
     title: str
     settings: type[Settings]
     model_path: str
+    has_points: bool = False
+    """Whether its scores come with points to show."""
 
     @property
     def model(self) -> "type[Model]":
@@ -24,7 +27,12 @@ class Method:
         return model
 
 
-METHODS = {"cps": Method("CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel")}
+METHODS = {
+    "cps": Method(
+        "CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel", has_points=True
+    ),
+    "mpa": Method("MPA: adapt a network", MpaSettings, "napari_fewshot.methods.mpa.model:MpaModel"),
+}
 DEFAULT_METHOD = "cps"
 
 

@@ -1,0 +1,48 @@
+"""MPA: adapt the network on the references, then match targets against their prototypes."""
+
+from collections.abc import Sequence
+
+import torch
+
+from napari_fewshot.backbones.device import Device
+from napari_fewshot.files.archive import Arrays
+from napari_fewshot.images.contrast import Picture
+from napari_fewshot.images.references import Reference
+from napari_fewshot.methods.mpa.adaptation import Adaptation, examples_of, labelled
+from napari_fewshot.methods.mpa.chains import prototypes_of
+from napari_fewshot.methods.mpa.meta_training import starting_network
+from napari_fewshot.methods.mpa.network import Network
+from napari_fewshot.methods.mpa.prototypes import Prototypes, predict_refined
+from napari_fewshot.methods.mpa.settings import MpaSettings
+from napari_fewshot.methods.protocol import Scores
+from napari_fewshot.progress import report
+
+
+class MpaModel:
+    def __init__(self, settings: MpaSettings, device: Device, learned: Arrays) -> None:
+        self._network = Network(settings, device)
+        self._network.load_weights(learned)
+        self._prototypes = [Prototypes(*pair) for pair in device.tensor(learned["prototypes"])]
+
+    @staticmethod
+    def learn(settings: MpaSettings, device: Device, references: Sequence[Reference]) -> Arrays:
+        # The caller may have switched gradients off.
+        with torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+            network = starting_network(settings, device)
+            report("Encoding the references")
+            if settings.steps:
+                Adaptation(network, settings, references).run()
+        with torch.no_grad():
+            examples = examples_of(network, references)
+            features = [network.features([each.embedding])[0] for each in examples]
+            classes = range(len(references[0].masks))
+            prototypes = [torch.stack(prototypes_of(labelled(features, examples, number))) for number in classes]
+        return {**network.weights(), "prototypes": torch.stack(prototypes).cpu().numpy()}
+
+    @torch.no_grad()
+    def score(self, pictures: Sequence[Picture]) -> list[Scores]:
+        scores = []
+        for features in self._network.features(self._network.embed(pictures)):
+            logits = torch.stack([predict_refined(features, prototypes) for prototypes in self._prototypes])
+            scores.append(Scores(logits.view(-1, *features.shape).cpu().numpy()))
+        return scores
