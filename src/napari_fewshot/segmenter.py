@@ -104,7 +104,7 @@ class Segmenter:
             For a dask array, a lazy dask array.
         """
         planes = image if isinstance(image, Planes) else self._as_planes(as_array(image), channel_axis)
-        if hasattr(planes.array, "__dask_graph__"):
+        if hasattr(planes.array, "rechunk"):
             return self._predict_lazily(planes)
         return self.predict_all([planes])[0]
 

@@ -61,3 +61,9 @@ def test_cuda_agrees_with_the_cpu(scene_segmenter):
     stack = np.stack([scene(seed)[0] for seed in range(1, 7)])
     on_cuda = fit([scene(0)], "cps", **QUICK | {"device": "cuda"})
     assert iou(on_cuda.predict(stack), scene_segmenter.predict(stack)) > 0.97
+
+
+def test_reduced_precision_gives_nearly_the_same_mask(scene_segmenter, monkeypatch):
+    reduced = dataclasses.replace(device.choose_device("cpu"), precision=torch.bfloat16)
+    monkeypatch.setattr(device, "choose_device", lambda _: reduced)
+    assert iou(fit([scene(0)], "cps", **QUICK).predict(scene(1)[0]), scene_segmenter.predict(scene(1)[0])) > 0.95

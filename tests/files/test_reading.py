@@ -1,7 +1,10 @@
+import os
+
 import numpy as np
 import pytest
 import tifffile
 from PIL import Image
+from support import scene
 
 from napari_fewshot import FewshotError
 from napari_fewshot.files.reading import list_images, read_image, read_labels
@@ -50,3 +53,22 @@ def test_a_folder_lists_in_natural_order(tmp_path):
     for name in ("img10.png", "img2.TIF", "._img1.png", "notes.txt"):
         (tmp_path / name).touch()
     assert [file.name for file in list_images(tmp_path)] == ["img2.TIF", "img10.png"]
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}, {"compression": "zlib", "metadata": None}])
+@pytest.mark.parametrize("kept", [0.3, 0.6])
+def test_a_truncated_stack_is_never_read_in_part(tmp_path, options, kept):
+    stack = np.random.default_rng(0).integers(0, 255, (6, 64, 64), np.uint8)
+    tifffile.imwrite(tmp_path / "cut.tif", stack, **options)
+    os.truncate(tmp_path / "cut.tif", int(kept * stack.nbytes))
+    with pytest.raises(FewshotError, match=r"Cannot read .*cut\.tif"):
+        read_image(tmp_path / "cut.tif")
+
+
+def test_a_jpeg_mask_is_read_only_if_black_and_white(tmp_path):
+    labels = scene(0)[1]
+    Image.fromarray((labels > 0) * np.uint8(255)).save(tmp_path / "mask.jpg")
+    np.testing.assert_array_equal(read_labels(tmp_path / "mask.jpg"), (labels > 0) * 255)
+    Image.fromarray(np.select([labels == 3, labels == 300], [128, 255]).astype(np.uint8)).save(tmp_path / "mask.jpg")
+    with pytest.raises(FewshotError, match="Use PNG"):
+        read_labels(tmp_path / "mask.jpg")

@@ -61,3 +61,23 @@ def test_another_reference_takes_the_next_pair_and_can_be_removed(viewer, widget
     assert [names(pair) for pair in widget.references.pairs] == [["a", "mask of a"], ["b", "mask of b"]]
     widget.references.rows[0].remove_button.click()
     assert names(widget.targets.chosen) == ["a"]
+
+
+def test_labels_pair_with_the_image_that_was_painted_over(viewer, widget):
+    _, hidden = (viewer.add_image(scene(0)[0], name=name) for name in ("seen", "top"))
+    labels = viewer.add_labels(np.zeros((96, 128), int), name="top - Labels")
+    hidden.visible = False
+    labels.paint((40, 30), 1)
+    hidden.visible = True
+    viewer.add_image(scene(1)[0], name="later")
+    assert names(widget.references.pairs[0]) == ["seen", "top - Labels"]
+
+
+def test_a_mask_opened_first_finds_its_image_and_never_passes_to_another(viewer, widget):
+    viewer.add_labels(scene(0)[1], name="b")
+    for name in "abc":
+        viewer.add_image(scene(0)[0], name=name)
+    assert names(widget.references.pairs[0]) == ["b [1]", "b"]
+    viewer.layers.remove("b [1]")
+    viewer.add_image(scene(0)[0], name="d")
+    assert "Choose an image" in widget.hint.text()

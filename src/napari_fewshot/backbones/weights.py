@@ -36,6 +36,8 @@ def find_weights(name: str) -> Weights:
     path = Path(name).expanduser()
     if path.is_file():
         return Weights(name, path, _version([path]))
+    if path.suffix in (".pth", ".pt"):
+        raise FewshotError(f"There is no file {path}.")
     if not path.is_dir():
         path = _from_hub(name)
     if missing := [file for file in _FILES if not (path / file).is_file()]:

@@ -1,5 +1,6 @@
 """Read images and masks, with the axes that the file itself declares."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps, ImageSequence
 
 from napari_fewshot.errors import FewshotError, one_line
-from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.axes import Planes, check_plane_size
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 
@@ -57,6 +58,9 @@ def _naming(path: Path) -> Iterator[None]:
 def _read_with_pillow(path: Path, as_labels: bool) -> Planes:
     frames = []
     with Image.open(path) as file:
+        check_plane_size(file.height, file.width)
+        if as_labels and file.format == "JPEG":
+            return Planes(_undo_ringing(np.asarray(ImageOps.exif_transpose(file).convert("L"))))
         # A JPEG's further frames are previews or depth maps; a PNG's are a series.
         for frame in ImageSequence.Iterator(file) if file.format == "PNG" else [file]:
             image = ImageOps.exif_transpose(frame)
@@ -68,10 +72,39 @@ def _read_with_pillow(path: Path, as_labels: bool) -> Planes:
     return Planes(np.stack(frames) if len(frames) > 1 else frames[0], -1 if frames[0].ndim == 3 else None)
 
 
+def _undo_ringing(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A black and white mask, without the greys that JPEG leaves along its edges."""
+    white = grey > 127
+    if np.count_nonzero((grey > 64) & (grey < 192)) > np.count_nonzero(white) / 4:
+        raise FewshotError("JPEG changes label values, so it can hold only a black and white mask. Use PNG.")
+    return white * np.uint8(255)
+
+
+@contextmanager
+def _refusing_damaged_tiffs() -> Iterator[None]:
+    """Of a truncated stack, tifffile logs an error and returns the planes that are left."""
+    errors: list[str] = []
+
+    def note(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.ERROR:
+            errors.append(record.getMessage())
+        return record.levelno < logging.ERROR
+
+    tifffile.logger().addFilter(note)
+    try:
+        yield
+    finally:
+        tifffile.logger().removeFilter(note)
+    if errors:
+        raise FewshotError(f"it is truncated or damaged ({errors[0]}).")
+
+
 def _read_tiff(path: Path, as_labels: bool) -> Planes:
-    with tifffile.TiffFile(path) as file:
+    with _refusing_damaged_tiffs(), tifffile.TiffFile(path) as file:
         series = file.series[0]
-        array, axes, page = series.asarray(), series.axes, series.keyframe
+        axes, page = series.axes, series.keyframe
+        check_plane_size(page.imagelength, page.imagewidth)
+        array = series.asarray()
         # ImageJ marks intensities as palette colours just to carry a look-up table.
         if page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (as_labels or file.is_imagej):
             array, axes = np.moveaxis(np.asarray(page.colormap)[:, array], 0, -1), axes + "S"

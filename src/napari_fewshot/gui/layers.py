@@ -1,6 +1,6 @@
 """Reading napari's layers. A layer is known by its `unique_id`: names change, and proxies hide identity."""
 
-from collections.abc import Sequence
+import re
 from typing import Any
 
 import numpy as np
@@ -52,15 +52,31 @@ def placement_of(layer: Any) -> dict[str, Any]:
     }
 
 
-def likeliest_image(labels: Any, layers: Sequence[Any]) -> Any | None:
-    """The image that `labels` belongs to: of its shape; then named like it; then visible; then just below it."""
-    positions = {layer.unique_id: position for position, layer in enumerate(layers)}
+def evidence(labels: Any, image: Any) -> tuple[bool, int]:
+    """Why `labels` might belong to `image`: they have its shape, and their name starts with this much of its."""
+    name = re.sub(r" \[\d+\]$", "", image.name)  # napari numbers a name that is taken.
+    rest = labels.name.removeprefix(name)
+    is_named_after = rest != labels.name and not rest[:1].isalnum()
+    return shape_of(image) == shape_of(labels), len(name) if is_named_after else 0
+
+
+def likeliest_image(labels: Any, viewer: Any) -> Any | None:
+    """By the evidence; then a visible one; then the nearest below the labels."""
+    positions = {layer.unique_id: position for position, layer in enumerate(viewer.layers)}
 
     def likelihood(image: Any) -> tuple[int, ...]:
         below_by = positions[labels.unique_id] - positions[image.unique_id]
-        rest = labels.name.removeprefix(image.name)
-        is_named_after = rest != labels.name and not rest[:1].isalnum()
-        name_length = len(image.name) if is_named_after else 0
-        return shape_of(image) == shape_of(labels), name_length, image.visible, below_by > 0, -abs(below_by)
+        return *evidence(labels, image), image.visible, below_by > 0, -abs(below_by)
 
-    return max((layer for layer in layers if isinstance(layer, Image)), key=likelihood, default=None)
+    return max(image_layers(viewer), key=likelihood, default=None)
+
+
+def image_in_sight(labels: Any, viewer: Any) -> Any | None:
+    """The one image that shows under `labels`, which is the one that a stroke is meant for."""
+    under = [
+        image
+        for image in image_layers(viewer)
+        if image.visible and shape_of(image) == shape_of(labels) and np.allclose(image.translate, labels.translate)
+    ]
+    hides_the_rest = under and under[-1].opacity == 1 and str(under[-1].blending) not in ("additive", "minimum")
+    return under[-1] if hides_the_rest and not viewer.canvas.grid.enabled else None

@@ -9,7 +9,9 @@ from qtpy.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWi
 
 from napari_fewshot.gui.layers import (
     RESULT_MARK,
+    evidence,
     full_resolution,
+    image_in_sight,
     image_layers,
     labels_layers,
     likeliest_image,
@@ -58,43 +60,53 @@ class ReferenceRow(QWidget):
         self.remove_button = QPushButton("\N{MULTIPLICATION SIGN}")
         self.remove_button.setToolTip("Remove this reference.")
         self.remove_button.setFixedWidth(26)
-        self.labels_were_chosen = False
         layout = QHBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.image, 1)
         layout.addWidget(self.labels, 1)
         layout.addWidget(self.remove_button)
-        self._image_was_chosen = False
+        self._labels_were_chosen = self._image_was_chosen = self._image_is_settled = False
         self.image.currentIndexChanged.connect(self._on_image_chosen)
         self.labels.currentIndexChanged.connect(self._on_labels_chosen)
 
     def refresh(self, suggestion: Any | None) -> None:
-        """Follow the layer list. A pair that is still there stays, unless the labels were only a guess."""
-        before = self.labels.layer
-        self.labels.offer(labels_layers(self._viewer), before)
-        self.image.offer(image_layers(self._viewer), self.image.layer)
-        if self.labels.layer is None or (suggestion is not None and not self.labels_were_chosen):
+        """Follow the layer list. `suggestion` replaces labels that are gone, or that were only a guess."""
+        labels_before, image_before = self.labels.layer, self.image.layer
+        self.labels.offer(labels_layers(self._viewer), labels_before)
+        self.image.offer(image_layers(self._viewer), image_before)
+        if self.labels.layer is None or (suggestion is not None and not self._labels_were_chosen):
             self.labels.offer(labels_layers(self._viewer), suggestion)
-        labels, image = self.labels.layer, self.image.layer
-        is_new = labels is not None and (before is None or before.unique_id != labels.unique_id)
-        if image is None or (
-            not self._image_was_chosen and labels is not None and (is_new or shape_of(image) != shape_of(labels))
-        ):
+            self._labels_were_chosen = False
+        if (labels := self.labels.layer) is None:
+            return
+        if labels_before is None or labels_before.unique_id != labels.unique_id:
+            self._guess_image()
+        elif image_before is not None and self.image.layer is None:
+            self._image_is_settled = True  # Labels that lost their image must not pass to another unasked.
+        elif not self._image_is_settled and (self.image.layer is None or self._has_likelier_image()):
             self._guess_image()
 
-    def _guess_image(self) -> None:
-        if self.labels.layer is not None:
-            image = likeliest_image(self.labels.layer, list(self._viewer.layers))
+    def follow_first_stroke(self) -> None:
+        if not self._image_was_chosen and (image := image_in_sight(self.labels.layer, self._viewer)) is not None:
             self.image.offer(image_layers(self._viewer), image)
+            self._image_is_settled = True
+
+    def _has_likelier_image(self) -> bool:
+        labels = self.labels.layer
+        return evidence(labels, likeliest_image(labels, self._viewer)) > evidence(labels, self.image.layer)
+
+    def _guess_image(self) -> None:
+        if self.labels.layer is not None and not (self._image_was_chosen and self.image.layer is not None):
+            self.image.offer(image_layers(self._viewer), likeliest_image(self.labels.layer, self._viewer))
+            self._image_was_chosen = self._image_is_settled = False
 
     def _on_image_chosen(self) -> None:
-        self._image_was_chosen = True
+        self._image_was_chosen = self._image_is_settled = True
         self.changed.emit()
 
     def _on_labels_chosen(self) -> None:
-        self.labels_were_chosen = True
-        if not self._image_was_chosen:
-            self._guess_image()
+        self._labels_were_chosen = True
+        self._guess_image()
         self.changed.emit()
 
 
@@ -119,11 +131,18 @@ class ReferenceRows(QWidget):
         return [(row.image.layer, row.labels.layer) for row in self.rows]
 
     def note_painted(self, labels: Any) -> None:
-        """napari announces a stroke before it reaches the data."""
+        """napari announces a stroke before it reaches the data, so the data cannot tell."""
+        if labels.unique_id in self._painted:
+            return
         self._painted.add(labels.unique_id)
+        self.refresh()
+        for row in self.rows:
+            if row.labels.layer is not None and row.labels.layer.unique_id == labels.unique_id:
+                row.follow_first_stroke()
+        self.changed.emit()
 
     def refresh(self) -> None:
-        """With one row, suggest the topmost labels layer that the user made; with more, one that no row has."""
+        """Suggest to a row without painted labels the topmost that the user made and no other row has."""
         for row in self.rows:
             used = {other.labels.layer.unique_id for other in self.rows if other is not row and other.labels.layer}
             free = [
@@ -155,7 +174,7 @@ class ReferenceRows(QWidget):
         """Lazy labels are not read here; the run says if they are empty."""
         data = full_resolution(labels)
         if labels.unique_id not in self._painted and (not isinstance(data, np.ndarray) or data.any()):
-            self.note_painted(labels)
+            self._painted.add(labels.unique_id)
         return labels.unique_id not in self._painted
 
     def _add_row(self) -> None:

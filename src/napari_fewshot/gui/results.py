@@ -12,7 +12,7 @@ from napari_fewshot.images.axes import Index
 from napari_fewshot.images.labels import label_dtype
 from napari_fewshot.segmenter import PlaneResult
 
-_POINT_COLOURS = {"matched": "white", "kept": "red"}
+_RED, _WHITE = (1.0, 0.0, 0.0, 1.0), (1.0, 1.0, 1.0, 1.0)
 
 
 class ResultLayers:
@@ -76,10 +76,11 @@ class ResultLayers:
             )
         if self._points in self._viewer.layers:
             kinds = [*self._points.features["kind"], *kinds]
+            is_kept = np.array(kinds) == "kept"
             self._points.data = np.vstack([self._points.data, np.stack(columns, axis=1)])
             self._points.features = {"kind": kinds}
-            self._points.face_color = [_POINT_COLOURS[kind] for kind in kinds]
-            self._points.size = max(result.labels.shape) * np.where(np.array(kinds) == "kept", 0.025, 0.012)
+            self._points.face_color = np.where(is_kept[:, None], _RED, _WHITE)
+            self._points.size = max(result.labels.shape) * np.where(is_kept, 0.025, 0.012)
 
     def _add_quietly(self, add: Any, data: Any, **properties: Any) -> Any:
         """Add a layer under the next image up, so that it shows only over its own, and keep the selection."""

@@ -134,7 +134,6 @@ class FewshotWidget(QWidget):
 
     def _on_painted(self, event: Any) -> None:
         self.references.note_painted(event.source)
-        self._on_labels_redrawn()
 
     def _on_labels_redrawn(self, _event: Any = None) -> None:
         if not self._run and not self.run_button.isEnabled():

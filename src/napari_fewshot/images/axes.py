@@ -31,6 +31,13 @@ def find_channel_axis(image_shape: tuple[int, ...], labels_shape: tuple[int, ...
     return axes[0]
 
 
+def check_plane_size(height: int, width: int) -> None:
+    if height * width > MAX_PLANE_PIXELS:
+        raise FewshotError(
+            f"A plane of {height} x {width} pixels is past the limit of {MAX_PLANE_PIXELS // 10**6} megapixels."
+        )
+
+
 def shape_mismatch(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> FewshotError:
     return FewshotError(f"The labels have shape {labels_shape}, but their image has shape {image_shape}.")
 
@@ -69,10 +76,7 @@ class Planes:
                 f"An image of shape {shape} has planes of only {height} x {width} pixels. "
                 "If one of its axes holds channels, say which with channel_axis."
             )
-        if height * width > MAX_PLANE_PIXELS:
-            raise FewshotError(
-                f"A plane of {height} x {width} pixels is past the limit of {MAX_PLANE_PIXELS // 10**6} megapixels."
-            )
+        check_plane_size(height, width)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -96,10 +100,13 @@ class Planes:
 
     def read(self, index: Index) -> NDArray[Any]:
         """One plane, as (height, width, channels)."""
-        plane: NDArray[Any]
         if self.channel_axis is None:
-            plane = np.asanyarray(self.array[index])
-            return plane[..., None]
+            return _load(self.array, index)[..., None]
         axis = self.channel_axis % len(self.array.shape)
-        plane = np.asanyarray(self.array[(*index[:axis], slice(None), *index[axis:])])
+        plane = _load(self.array, (*index[:axis], slice(None), *index[axis:]))
         return np.moveaxis(plane, sum(isinstance(part, slice) for part in index[:axis]), -1)
+
+
+def _load(array: Any, index: Index) -> NDArray[Any]:
+    part: NDArray[Any] = np.asanyarray(array[index])  # Keeps a masked array's mask.
+    return part

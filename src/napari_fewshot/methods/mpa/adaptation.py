@@ -88,7 +88,7 @@ class Adaptation:
     def _choose_supports(self, source: int, random: np.random.Generator) -> list[int]:
         """The views' source and random others, those that show some background to its classes first."""
         others = [int(each) for each in random.permutation(len(self._supports)) if each != source]
-        others.sort(key=lambda each: not self._contrasts[each].all())
+        others.sort(key=lambda each: not self._contrasts[each, self._shows[source]].any())
         return [source, *others[: _MOST_SUPPORTS - 1]]
 
     def _measure(self, chosen: list[int], views: list[Example], held_out: list[Example]) -> tuple[Tensor, float]:
@@ -98,7 +98,7 @@ class Adaptation:
         with torch.no_grad():
             held_out_features = self._network.features([each.embedding for each in held_out])
         losses, ious = [], []
-        for number in np.flatnonzero(self._shows[chosen].any(0) & self._contrasts[chosen].any(0)):
+        for number in np.flatnonzero(self._shows[chosen].any(0) & self._contrasts[chosen].any(0)).tolist():
             images = labelled(features, supports + views, number)
             shots, queries = images[: len(supports)], images[len(supports) :]
             losses.append(

@@ -26,14 +26,14 @@ class Trip(NamedTuple):
 
 
 def prototypes_of(supports: Sequence[Labelled]) -> Prototypes:
-    shares = [adaptive_avg_pool2d(each.truth, tuple(each.features.shape)).flatten(1) for each in supports]
+    shares = [adaptive_avg_pool2d(each.truth, each.features.shape).flatten(1) for each in supports]
     return support_prototypes([each.features for each in supports], shares)
 
 
 def cross_entropy(logits: Tensor, image: Labelled) -> Tensor:
     """The mean over the known pixels."""
     logits, (foreground, background) = image.upsample(logits), image.truth
-    total = (foreground * logsigmoid(logits) + background * logsigmoid(-logits)).sum()
+    total: Tensor = (foreground * logsigmoid(logits) + background * logsigmoid(-logits)).sum()
     return -total / image.truth.sum().clamp(min=1e-6)
 
 

@@ -27,7 +27,7 @@ class MpaModel:
     @staticmethod
     def learn(settings: MpaSettings, device: Device, references: Sequence[Reference]) -> Arrays:
         # The caller may have switched gradients off.
-        with torch.inference_mode(False), torch.enable_grad():  # type: ignore[no-untyped-call]
+        with torch.inference_mode(False), torch.enable_grad():
             network = starting_network(settings, device)
             report("Encoding the references")
             if settings.steps:

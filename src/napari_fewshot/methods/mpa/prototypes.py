@@ -28,7 +28,7 @@ class Features:
 
     def __init__(self, grid: Tensor) -> None:
         """`grid` is (rows, columns, channels)."""
-        self.shape = grid.shape[:2]
+        self.shape = (grid.shape[0], grid.shape[1])
         self.values = grid.flatten(0, 1)
         self.unit = normalize(self.values, dim=1)
         self._first_sum: tuple[Tensor, Tensor] | None = None

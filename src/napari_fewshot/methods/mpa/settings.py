@@ -24,7 +24,7 @@ class MpaSettings(Settings):
     )
     size: int = Field(448, ge=56, le=700, description="The input side, rounded to the encoder's stride.")
     steps: int = Field(40, ge=0, le=10_000, description="Gradient steps. 0 gives the plain SSP baseline.")
-    learning_rate: float = Field(0.05, gt=0, description="SGD's learning rate.")
+    learning_rate: float = Field(0.15, gt=0, description="SGD's learning rate.")
     start: Path | None = Field(None, description="A file from `fewshot pretrain` to start from.")
     seed: int = Field(0, ge=0, description="Decides the views. On a CPU, one seed gives one result.")
     augmentation: Literal["cumulative", "replacement", "simple"] = Field(
