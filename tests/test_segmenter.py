@@ -67,11 +67,12 @@ CONVERSIONS = {
 
 
 @pytest.mark.parametrize("convert", CONVERSIONS.values(), ids=list(CONVERSIONS))
-def test_any_number_type_gives_the_mask_of_the_8_bit_picture(coin_sample, convert):
+@pytest.mark.parametrize(("method", "options"), [("probe", {"size": 168}), ("cps", QUICK)])
+def test_any_number_type_gives_the_mask_of_the_8_bit_picture(coin_sample, convert, method, options):
     stack, labels = coin_sample
-    eight_bit = fit([(stack, labels)], "cps", **QUICK)
+    eight_bit = fit([(stack, labels)], method, **options)
     expected = eight_bit.predict(stack[1])
-    assert iou(fit([(convert(stack), labels)], "cps", **QUICK).predict(convert(stack[1])), expected) > 0.99
+    assert iou(fit([(convert(stack), labels)], method, **options).predict(convert(stack[1])), expected) > 0.99
     assert iou(eight_bit.predict(convert(stack[1])), expected) > 0.99
 
 
@@ -92,7 +93,9 @@ def test_an_image_edited_in_place_is_encoded_again(scene_segmenter):
     assert iou(scene_segmenter.predict(image), truth) > 0.85
 
 
-@pytest.mark.parametrize(("method", "options"), [("cps", QUICK), ("mpa", QUICK_MPA | {"steps": 2})])
+@pytest.mark.parametrize(
+    ("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA | {"steps": 2})]
+)
 def test_no_float64_reaches_the_device(method, options):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
@@ -120,6 +123,7 @@ def test_cancel_stops_inside_a_network(scene_segmenter):
 def test_saved_segmenters_give_the_same_masks_in_a_new_process(scene_segmenter, tmp_path):
     image = scene(1)[0]
     segmenters = {
+        "probe": fit([scene(0)], "probe", device="cpu", size=168),
         "cps": scene_segmenter,
         "mpa-light": fit([scene(0)], "mpa", **QUICK_MPA),
         "mpa-paper": fit([scene(0)], "mpa", preset="paper", device="cpu", size=96, steps=2),

@@ -15,11 +15,12 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    CUDA_PRESET: ClassVar[str] = "paper"
     LOCATIONS: ClassVar[tuple[str, ...]] = ("device", "cache_dir")
     """The settings that say where things are, which may change when a segmenter is loaded."""
 
     preset: Literal["auto", "light", "paper"] = Field(
-        "auto", description="paper: as published. light: for a laptop. auto: paper on CUDA, otherwise light."
+        "auto", description="paper: as published. light: for a laptop. auto: paper on CUDA, if the method has it."
     )
     # These two describe the machine, so a saved segmenter leaves them out.
     device: str = Field(
@@ -53,6 +54,6 @@ class Settings(BaseModel):
 
     def with_preset(self, *, on_cuda: bool) -> Self:
         """These settings, with the preset's value for each one that the user did not give."""
-        preset = self.preset if self.preset != "auto" else "paper" if on_cuda else "light"
+        preset = self.preset if self.preset != "auto" else self.CUDA_PRESET if on_cuda else "light"
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return self.checked({**self.PRESETS.get(preset, {}), **given, "preset": preset})

@@ -8,6 +8,7 @@ from PIL import Image
 from qtpy.QtCore import Qt, QThreadPool, QTimer
 from support import QUICK, QUICK_MPA, iou, scene
 
+from napari_fewshot.backbones.cache import embeddings
 from napari_fewshot.gui.demo import start_demo
 from napari_fewshot.methods.cps.model import CpsModel
 from napari_fewshot.progress import raise_if_cancelled
@@ -40,11 +41,14 @@ def paused(widget, stack, wait, monkeypatch):
     go_on.set()
 
 
-def test_one_labelled_lesion_gives_ten_layers_while_the_window_lives(viewer, isic, wait):
+@pytest.mark.parametrize("method", ["probe", "cps"])
+def test_one_labelled_lesion_gives_ten_layers_while_the_window_lives(viewer, isic, wait, method):
     for image, _ in isic:
         viewer.open(image, plugin="napari")
     viewer.add_labels(np.array(Image.open(isic[0][1])), name=f"{isic[0][0].stem} - Labels")
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+    widget.method_box.setCurrentIndex(widget.method_box.findData(method))
+    embeddings.clear()
     layer_counts, timer = set(), QTimer()
     timer.timeout.connect(lambda: layer_counts.add(len(viewer.layers)))
     timer.start(10)

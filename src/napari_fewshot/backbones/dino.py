@@ -8,6 +8,8 @@ from torch.nn.functional import normalize
 from napari_fewshot.backbones.encoder import Encoder
 from napari_fewshot.backbones.networks import load_pretrained, read_model_type, shared_network
 
+PATCH_SIDE = 14
+
 _MODEL_CLASSES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
 
 

@@ -49,7 +49,7 @@ def given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def _setting_option(name: str) -> Callable[[_Command], _Command]:
     owners = {key: method.settings for key, method in METHODS.items() if name in method.settings.model_fields}
-    field = next(iter(owners.values())).model_fields[name]
+    field = Settings.model_fields.get(name) or next(iter(owners.values())).model_fields[name]
     scope = "" if name in Settings.model_fields else f"({', '.join(owners)}) "
     flag = name.replace("_", "-")
     if field.annotation is bool:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.methods.cps.settings import CpsSettings
 from napari_fewshot.methods.mpa.settings import MpaSettings
+from napari_fewshot.methods.probe.settings import ProbeSettings
 from napari_fewshot.settings import Settings
 
 if TYPE_CHECKING:
@@ -28,12 +29,13 @@ class Method:
 
 
 METHODS = {
+    "probe": Method("Probe: fast, all-round", ProbeSettings, "napari_fewshot.methods.probe.model:ProbeModel"),
     "cps": Method(
         "CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel", has_points=True
     ),
     "mpa": Method("MPA: adapt a network", MpaSettings, "napari_fewshot.methods.mpa.model:MpaModel"),
 }
-DEFAULT_METHOD = "cps"
+DEFAULT_METHOD = "probe"
 
 
 def find_method(name: str) -> Method:

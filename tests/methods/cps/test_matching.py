@@ -2,7 +2,7 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from napari_fewshot.methods.cps.matching import alignments, matched_patches, patch_shares, similarity, unit_features
+from napari_fewshot.methods.cps.matching import alignments, matched_patches, similarity, unit_features
 
 COSINES = tensor([[0.9, 0.5, 0.1], [0.6, 0.2, 0.4], [0.0, 0.5, 0.7]])
 SHARE = tensor([[1.0, 0.5, 0.0]])
@@ -11,12 +11,6 @@ SHARE = tensor([[1.0, 0.5, 0.0]])
 def test_channels_are_normalised_across_patches_before_the_cosine():
     # The columns become (0.6, 0.8) and (0.8, 0.6), whatever their scale.
     assert_close(unit_features(tensor([[[300.0, 4.0], [400.0, 3.0]]])), tensor([[0.6, 0.8], [0.8, 0.6]]))
-
-
-def test_a_patch_gets_the_share_that_the_mask_covers():
-    mask = torch.zeros(1, 4, 4, dtype=torch.bool)
-    mask[0, :2, :3] = True
-    assert patch_shares(mask, 2).tolist() == [[1, 0.5, 0, 0]]
 
 
 def test_alignments():

@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, normalize
+from torch.nn.functional import normalize
 
 MAX_POINTS = 128
 
@@ -13,11 +13,6 @@ def unit_features(tokens: Tensor) -> Tensor:
     Each channel is first normalised across the image's own patches, which tames DINOv2's few huge channels.
     """
     return normalize(normalize(tokens.flatten(0, 1), dim=0), dim=1)
-
-
-def patch_shares(masks: Tensor, grid: int) -> Tensor:
-    """The soft masks m: (classes, height, width) to the share of each patch, (classes, patches)."""
-    return torch.stack([adaptive_avg_pool2d(mask[None].float(), grid).flatten() for mask in masks])
 
 
 def alignments(cosines: Tensor, foreground: Tensor, background: Tensor) -> Tensor:

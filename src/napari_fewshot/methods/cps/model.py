@@ -21,6 +21,7 @@ from napari_fewshot.methods.cps.points import Points, patch_centres, prune_bound
 from napari_fewshot.methods.cps.refinement import choose_radius, open_then_close, radius_in_pixels
 from napari_fewshot.methods.cps.settings import CpsSettings
 from napari_fewshot.methods.protocol import Scores
+from napari_fewshot.methods.shares import shares_of
 from napari_fewshot.progress import report
 
 # SAM's masks have at most 256 x 256 logits, so a finer grid would only cost time.
@@ -44,16 +45,11 @@ class CpsModel:
 
     def _describe(self, references: Sequence[Reference]) -> dict[str, NDArray[np.float32]]:
         """The references' patches, and how much of each is the class and how much is known not to be."""
-        features, foreground, background = [], [], []
         report("Encoding the references")
-        tokens = self._dino.encode([reference.picture for reference in references])
-        for reference, (grid,) in zip(references, tokens, strict=True):
-            masks, known = torch.from_numpy(reference.masks), torch.from_numpy(reference.known)
-            features.append(matching.unit_features(grid.float()))
-            foreground.append(matching.patch_shares(masks, len(grid)))
-            background.append(matching.patch_shares(known & ~masks, len(grid)))
-        described = {"features": features, "foreground": foreground, "background": background}
-        return {name: torch.stack(parts).numpy() for name, parts in described.items()}
+        tokens = [grid.float() for (grid,) in self._dino.encode([reference.picture for reference in references])]
+        shares = torch.stack([shares_of(reference, len(tokens[0])) for reference in references]).flatten(3).numpy()
+        features = torch.stack([matching.unit_features(grid) for grid in tokens]).numpy()
+        return {"features": features, "foreground": shares[:, :, 0], "background": shares[:, :, 1]}
 
     def _look_up(self, references: Sequence[Reference]) -> dict[str, NDArray[np.float32]]:
         """Each class's density and disc, from the references that show it."""

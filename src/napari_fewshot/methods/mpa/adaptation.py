@@ -14,7 +14,8 @@ from napari_fewshot.methods.mpa.descent import Descent
 from napari_fewshot.methods.mpa.network import Network
 from napari_fewshot.methods.mpa.prototypes import Features, predict_refined
 from napari_fewshot.methods.mpa.settings import MOST_VIEWS, MpaSettings
-from napari_fewshot.methods.mpa.views import Schedule, View, held_out_view, plain_view, training_view, truth_of
+from napari_fewshot.methods.mpa.views import Schedule, View, held_out_view, plain_view, training_view
+from napari_fewshot.methods.shares import shares_of
 from napari_fewshot.progress import report, should_finish_early
 
 # These bound a step's cost, however many references there are.
@@ -31,7 +32,7 @@ class Example(NamedTuple):
 
 def examples_of(network: Network, references: Sequence[Reference]) -> list[Example]:
     embeddings = network.embed([reference.picture for reference in references])
-    truths = [network.device.tensor(truth_of(reference, network.truth_side)) for reference in references]
+    truths = [network.device.tensor(shares_of(reference, network.truth_side)) for reference in references]
     return list(map(Example, embeddings, truths))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from napari_fewshot.backbones.device import Device
-from napari_fewshot.backbones.dino import DinoQuarters
+from napari_fewshot.backbones.dino import PATCH_SIDE, DinoQuarters
 from napari_fewshot.backbones.encoder import Encoder
 from napari_fewshot.backbones.resnet import ResNetStem
 from napari_fewshot.errors import FewshotError
@@ -49,7 +49,7 @@ class Adapter(nn.Module):
         self.register_parameter("weight", None)
 
     def start(self, tokens: Tensor) -> None:
-        """Project on the main directions of (patches, channels): nearly the same cosines, at a twelfth of the cost."""
+        """Project on the main directions of (patches, channels): nearly the same cosines, at a sixth of the cost."""
         basis = torch.randn(tokens.shape[1], _ADAPTER_WIDTH, generator=torch.Generator().manual_seed(0))
         for _ in range(3):
             basis = torch.linalg.qr(tokens.T @ (tokens @ basis)).Q
@@ -62,7 +62,7 @@ class Adapter(nn.Module):
 class Network:
     def __init__(self, settings: MpaSettings, device: Device) -> None:
         is_resnet = settings.encoder == "resnet50"
-        stride = 8 if is_resnet else 14
+        stride = 8 if is_resnet else PATCH_SIDE
         grid = round(settings.size / stride)
         self.device, self.side = device, grid * stride
         self.truth_side = 4 * grid
@@ -76,7 +76,11 @@ class Network:
             self.frozen, self.head = DinoQuarters(settings.backbone, self.side, device, settings.cache_dir), Adapter()
 
     def embed(self, pictures: Sequence[Picture]) -> list[Tensor]:
-        return [embedding for (embedding,) in self.frozen.encode(pictures)]
+        embeddings = [embedding for (embedding,) in self.frozen.encode(pictures)]
+        if isinstance(self.head, Adapter):
+            # The last two quarters only. With the early blocks too, it learns one picture's colours and grain.
+            return [each.chunk(2, dim=-1)[1] for each in embeddings]
+        return embeddings
 
     def features(self, embeddings: Sequence[Tensor]) -> list[Features]:
         """All in one batch. Only the head runs in reduced precision."""

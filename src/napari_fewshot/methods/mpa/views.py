@@ -4,17 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from numpy.random import Generator
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
 from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.contrast import Picture
 from napari_fewshot.images.references import Reference
+from napari_fewshot.methods.shares import shares_of
 
 _LEAST_CHROMA = 0.02
 _LEAST_PROGRESS = 0.002
@@ -34,13 +33,8 @@ class View(NamedTuple):
 Operation = Callable[[View, Generator], View]
 
 
-def truth_of(reference: Reference, side: int) -> Tensor:
-    sides = (torch.from_numpy(np.stack([mask, reference.known & ~mask])).float() for mask in reference.masks)
-    return torch.stack([adaptive_avg_pool2d(each, side) for each in sides])
-
-
 def plain_view(reference: Reference, side: int, truth_side: int) -> View:
-    return View(stretch(reference.picture, side), truth_of(reference, truth_side))
+    return View(stretch(reference.picture, side), shares_of(reference, truth_side))
 
 
 def flip_horizontally(view: View, _: Generator) -> View:

@@ -1,0 +1,1 @@
+"""The probe: heads solved in closed form, on frozen DINOv2 and on pixel features."""

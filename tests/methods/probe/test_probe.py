@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from PIL import Image
+from support import iou, scene
+
+from napari_fewshot import fit
+
+QUICK = {"device": "cpu", "size": 224}
+
+
+def spots(seed, count):
+    """Discs far smaller than a patch, on noise."""
+    random, (rows, columns) = np.random.default_rng(seed), np.indices((224, 224))
+    mask = np.zeros((224, 224), bool)
+    for row, column in random.integers(8, 216, (count, 2)):
+        mask |= np.hypot(rows - row, columns - column) < 4
+    return (random.normal(200, 10, mask.shape) + 600 * mask).astype(np.uint16), mask
+
+
+@pytest.mark.parametrize("shots", [1, 9])
+def test_edges_are_sharper_than_the_patches_for_each_class(shots):
+    image, truth = scene(20)
+    found = fit([scene(seed) for seed in range(shots)], "probe", **QUICK).predict(image)
+    assert min(iou(found == value, truth == value) for value in (3, 300)) > 0.93
+
+
+def test_small_spots_are_found_and_a_plane_of_noise_stays_empty():
+    (image, truth), (noise, _) = spots(1, 20), spots(2, 0)
+    found = fit([spots(0, 20)], "probe", **QUICK).predict(np.stack([image, noise]))
+    assert iou(found[0], truth) > 0.75
+    assert not found[1].any()
+
+
+def test_scribbles_are_enough():
+    (image, labels), (target, truth) = scene(0), scene(1)
+    scribbled = np.ma.masked_array(labels, mask=np.indices(labels.shape)[0] % 24 > 1)
+    assert iou(fit([(image, scribbled)], "probe", **QUICK).predict(target), truth) > 0.85
+
+
+def test_the_result_repeats():
+    first, second = (fit([scene(0)], "probe", **QUICK).predict(scene(1)[0]) for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+
+
+def test_real_nuclei_are_pixel_sharp_from_one_reference(test_data):
+    folder = test_data / "data" / "nuclei"
+    files = sorted((folder / "masks").iterdir())[:4]
+    images = np.stack([Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files])
+    masks = np.stack([Image.open(file) for file in files])
+    assert iou(fit([(images[0], masks[0])], "probe").predict(images[1:]), masks[1:]) > 0.78
