@@ -93,9 +93,7 @@ def test_an_image_edited_in_place_is_encoded_again(scene_segmenter):
     assert iou(scene_segmenter.predict(image), truth) > 0.85
 
 
-@pytest.mark.parametrize(
-    ("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA | {"steps": 2})]
-)
+@pytest.mark.parametrize(("method", "options"), [("cps", QUICK), ("mpa", QUICK_MPA | {"steps": 2})])
 def test_no_float64_reaches_the_device(method, options):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):

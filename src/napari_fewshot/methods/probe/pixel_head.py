@@ -24,7 +24,7 @@ class PixelHead(NamedTuple):
 
     def score(self, features: Tensor) -> Tensor:
         """(pixels, features) to (classes, pixels), in -1..1."""
-        parts = (_affine(part, self.hidden_weights).clamp_(-1, 1) for part in features.split(_PIXELS_AT_ONCE))
+        parts = (_affine(part, self.hidden_weights).clamp_(-1, 1) for part in torch.split(features, _PIXELS_AT_ONCE))
         return torch.cat([_affine(part, self.output_weights) for part in parts]).clamp(-1, 1).T
 
 
