@@ -38,7 +38,7 @@ class SegmenterBar(QWidget):
     def hold(self, segmenter: Segmenter, *, was_loaded: bool) -> None:
         if segmenter is not self.segmenter:
             self.segmenter = segmenter
-            self.reuse.setText(f"Use the {'loaded' if was_loaded else 'last'} {segmenter.method.upper()} segmenter")
+            self.reuse.setText(f"Use the {'loaded' if was_loaded else 'last'} segmenter ({segmenter.method})")
             self.reuse.setChecked(was_loaded)
             self.reuse.show()
             self.save_button.setEnabled(True)
