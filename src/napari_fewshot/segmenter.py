@@ -155,7 +155,8 @@ class Segmenter:
         if self._header.channel_axis is None or array.ndim < 3:
             return Planes(array)
         planes = Planes(array, max(self._header.channel_axis, -array.ndim))
-        self.check(planes)
+        hint = " If its channels are on another axis, or it has none, say so with channel_axis."
+        _check_channels(planes, self._header.channels, hint)
         return planes
 
     def _predict_lazily(self, planes: Planes) -> Any:
@@ -257,9 +258,9 @@ def _as_pair(reference: Any, channel_axis: ChannelAxis) -> tuple[Planes, Any]:
     return Planes(image, channel_axis), labels
 
 
-def _check_channels(planes: Planes, expected: int) -> None:
+def _check_channels(planes: Planes, expected: int, hint: str = "") -> None:
     if planes.channels != expected and not {planes.channels, expected} <= _PICTURE_CHANNELS:
         raise FewshotError(
             f"An image of shape {tuple(planes.array.shape)} has {planes.channels} channels, but the references have "
-            f"{expected}. If its channels are on another axis, or it has none, say so with channel_axis."
+            f"{expected}.{hint}"
         )
