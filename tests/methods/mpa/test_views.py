@@ -5,12 +5,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import iou, scene
 
+from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.references import collect_references
-from napari_fewshot.methods.mpa.views import OPERATIONS, Schedule, View, held_out_view, plain_view, training_view
+from napari_fewshot.methods.mpa.views import OPERATIONS, Schedule, View, held_out_view, training_view
+from napari_fewshot.methods.shares import shares_of
 
 IMAGE, LABELS = scene(0)
-COLOUR = plain_view(collect_references([(Planes(IMAGE, -1), LABELS)]).references[0], 96, 96)
+(REFERENCE,) = collect_references([(Planes(IMAGE, -1), LABELS)]).references
+COLOUR = View(stretch(REFERENCE.picture, 96), shares_of(REFERENCE, 96))
 GREY = View(COLOUR.pixels[:1].expand(3, -1, -1), COLOUR.truth)
 
 

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.references import Reference
 from napari_fewshot.methods.mpa.chains import Labelled, dual_chain_loss, prototypes_of
 from napari_fewshot.methods.mpa.descent import Descent
 from napari_fewshot.methods.mpa.network import Network
 from napari_fewshot.methods.mpa.prototypes import Features, predict_refined
 from napari_fewshot.methods.mpa.settings import MOST_VIEWS, MpaSettings
-from napari_fewshot.methods.mpa.views import Schedule, View, held_out_view, plain_view, training_view
+from napari_fewshot.methods.mpa.views import Schedule, View, held_out_view, training_view
 from napari_fewshot.methods.shares import shares_of
 from napari_fewshot.progress import report, should_finish_early
 
@@ -41,9 +42,11 @@ def labelled(features: Sequence[Features], examples: Sequence[Example], class_nu
 
 
 class Adaptation:
-    def __init__(self, network: Network, settings: MpaSettings, references: Sequence[Reference]) -> None:
-        self._network, self._settings, self._references = network, settings, references
-        self._supports = examples_of(network, references)
+    def __init__(
+        self, network: Network, settings: MpaSettings, references: Sequence[Reference], supports: Sequence[Example]
+    ) -> None:
+        """`supports` are the `examples_of` the references."""
+        self._network, self._settings, self._references, self._supports = network, settings, references, supports
         self._shows = np.array([reference.masks.any(axis=(1, 2)) for reference in references])
         self._contrasts = np.array([(each.known & ~each.masks).any(axis=(1, 2)) for each in references])
         self._views: dict[tuple[int, int], Example] = {}
@@ -77,7 +80,8 @@ class Adaptation:
         """Drawn once, when first needed. The number after the last training view is the held-out one."""
         if (source, number) not in self._views:
             random = np.random.default_rng([self._settings.seed, source, number])
-            view: View = plain_view(self._references[source], self._network.side, self._network.truth_side)
+            pixels = stretch(self._references[source].picture, self._network.side)
+            view = View(pixels, self._supports[source].truth.cpu())
             if number == MOST_VIEWS:
                 view = held_out_view(view, random)
             else:

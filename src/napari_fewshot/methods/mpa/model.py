@@ -30,10 +30,10 @@ class MpaModel:
         with torch.inference_mode(False), torch.enable_grad():
             network = starting_network(settings, device)
             report("Encoding the references")
-            if settings.steps:
-                Adaptation(network, settings, references).run()
-        with torch.no_grad():
             examples = examples_of(network, references)
+            if settings.steps:
+                Adaptation(network, settings, references, examples).run()
+        with torch.no_grad():
             features = [network.features([each.embedding])[0] for each in examples]
             classes = range(len(references[0].masks))
             prototypes = [torch.stack(prototypes_of(labelled(features, examples, number))) for number in classes]

@@ -10,10 +10,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
-from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.contrast import Picture
-from napari_fewshot.images.references import Reference
-from napari_fewshot.methods.shares import shares_of
 
 _LEAST_CHROMA = 0.02
 _LEAST_PROGRESS = 0.002
@@ -31,10 +28,6 @@ class View(NamedTuple):
 
 
 Operation = Callable[[View, Generator], View]
-
-
-def plain_view(reference: Reference, side: int, truth_side: int) -> View:
-    return View(stretch(reference.picture, side), shares_of(reference, truth_side))
 
 
 def flip_horizontally(view: View, _: Generator) -> View:

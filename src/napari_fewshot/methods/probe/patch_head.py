@@ -58,7 +58,7 @@ def calibrate(scores: Tensor) -> Tensor:
     """One class's scores on one image, shifted and scaled so that the object is near 1 and the rest near -1.
 
     Scores shrink and drift on a new image, so the cut follows its best patches and its background, but only part of
-    the way: an image without the class stays empty, and one that is all class stays full.
+    the way: scores that are all clearly negative stay so, and so do those that are all clearly positive.
     """
     high = scores.topk(max(len(scores) // 128, 1)).values.mean()
     low = scores.topk(max(len(scores) // 10, 1), largest=False).values.mean()
