@@ -1,6 +1,6 @@
 """Run a data set's episodes. The method gets arrays only: no query's mask, and no name."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -10,6 +10,7 @@ from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import Episode, list_episodes
 from napari_fewshot.evaluation.journal import Journal
 from napari_fewshot.evaluation.scores import Summary, Tally, summarise
+from napari_fewshot.images.axes import Planes
 from napari_fewshot.progress import report
 from napari_fewshot.segmenter import fit, resolve_settings
 
@@ -40,7 +41,7 @@ def evaluate(
     for done, episode in enumerate(episodes):
         report("Episodes", done, len(episodes))
         if (tally := journal.recall(episode)) is None:
-            tally = _run(dataset, episode, method, options)
+            tally = run_episode(dataset, episode, lambda references: fit(references, method, **options).predict)
             journal.record(episode, tally)
         tallies.setdefault((episode.class_number, episode.class_name), []).append(tally)
     journal.discard()
@@ -55,7 +56,8 @@ def evaluate(
     )
 
 
-def _run(dataset: Dataset, episode: Episode, method: str, options: Mapping[str, Any]) -> Tally:
+def run_episode(dataset: Dataset, episode: Episode, learn: Callable[[Any], Callable[[Planes], Any]]) -> Tally:
+    """`learn` takes the pairs of image and mask, and returns the function that segments an image."""
     from napari_fewshot.backbones.cache import embeddings
 
     references = [dataset.read(key, episode.label) for key in episode.references]
@@ -63,12 +65,12 @@ def _run(dataset: Dataset, episode: Episode, method: str, options: Mapping[str, 
         if not mask.any():
             raise FewshotError(f"The mask of reference {key} has no pixel of value {episode.label}.")
     start = perf_counter()
-    segmenter = fit(references, method, **options)
+    predict = learn(references)
     tally = Tally(fit_seconds=perf_counter() - start)
     for number, key in enumerate(episode.queries + episode.absent):
         image, truth = dataset.read(key, episode.label)
         computed, start = embeddings.computed, perf_counter()
-        found = segmenter.predict(image) > 0
+        found = predict(image) > 0
         if embeddings.computed > computed:
             tally.image_seconds.append(perf_counter() - start)
         if number < len(episode.queries):
