@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import torch
@@ -25,6 +25,12 @@ class Device:
     @property
     def is_cuda(self) -> bool:
         return self.torch_device.type == "cuda"
+
+    def quickest(self) -> "Device":
+        """In bfloat16 on a CPU that has instructions for it, which about halves the time of a network."""
+        has: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()
+        is_native = self.torch_device.type == "cpu" and (has.get("avx512_bf16") or has.get("amx_bf16"))
+        return replace(self, precision=torch.bfloat16) if is_native else self
 
     def autocast(self) -> AbstractContextManager[Any]:
         if self.precision == torch.float32:

@@ -56,7 +56,9 @@ def read_model_type(weights: Weights, accepted: Sequence[str]) -> str:
     return str(model_type)
 
 
-def load_pretrained(model_class: Any, weights: Weights, adjust: Callable[[Any], None] = lambda _: None) -> Any:
+def load_pretrained(
+    model_class: Any, weights: Weights, adjust: Callable[[Any], None] = lambda _: None, attention: str = "sdpa"
+) -> Any:
     """A transformers model with every weight in place. `adjust` may edit its configuration first."""
     from transformers.utils import logging
 
@@ -71,7 +73,7 @@ def load_pretrained(model_class: Any, weights: Weights, adjust: Callable[[Any], 
             weights.path,
             config=config,
             dtype=torch.float32,
-            attn_implementation="sdpa",
+            attn_implementation=attention,
             use_safetensors=True,
             output_loading_info=True,
         )

@@ -35,10 +35,15 @@ class Sam(Encoder):
         return parts
 
     @torch.no_grad()
-    def prompt(self, embedding: Embedding, points: NDArray[np.float64], *, best_of_three: bool) -> torch.Tensor:
-        """Mask logits on a (side / 4, side / 4) grid, for positive (row, column) points in the input square."""
+    def prompt(
+        self, embedding: Embedding, points: NDArray[np.float64], *, best_of_three: bool = False, is_box: bool = False
+    ) -> torch.Tensor:
+        """Mask logits on a (side / 4, side / 4) grid, for (row, column) in the input square.
+
+        These are points on the object, or a box's top left and bottom right.
+        """
         parts = [self.device.tensor(part)[None] for part in embedding]
-        logits, quality = self.network.decode(parts, self.device.tensor(points[:, ::-1]), best_of_three)
+        logits, quality = self.network.decode(parts, self.device.tensor(points[:, ::-1]), best_of_three, is_box)
         best: torch.Tensor = logits[quality.argmax()]
         return best.cpu()
 
@@ -66,11 +71,11 @@ class _HubSam(nn.Module):
         embedding = self.model.get_image_embeddings(pixels)
         return [embedding] if self.is_first_generation else embedding
 
-    def decode(self, parts: list[torch.Tensor], xy: torch.Tensor, three: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    def decode(self, parts: list[torch.Tensor], xy: torch.Tensor, three: bool, is_box: bool) -> tuple[Any, Any]:
         output = self.model(
             image_embeddings=parts[0] if self.is_first_generation else parts,
-            input_points=xy[None, None],
             multimask_output=three,
+            **({"input_boxes": xy.reshape(1, 1, 4)} if is_box else {"input_points": xy[None, None]}),
         )
         return output.pred_masks[0, 0], output.iou_scores[0, 0]
 

@@ -30,9 +30,10 @@ class CheckpointSam(nn.Module):
     def embed(self, pixels: torch.Tensor) -> list[torch.Tensor]:
         return [self.model.image_encoder(pixels)]
 
-    def decode(self, parts: list[torch.Tensor], xy: torch.Tensor, three: bool) -> tuple[Any, Any]:
+    def decode(self, parts: list[torch.Tensor], xy: torch.Tensor, three: bool, is_box: bool) -> tuple[Any, Any]:
         positive = torch.ones(1, len(xy), device=xy.device)
-        sparse, dense = self.model.prompt_encoder(points=(xy[None], positive), boxes=None, masks=None)
+        points, boxes = (None, xy.reshape(1, 4)) if is_box else ((xy[None], positive), None)
+        sparse, dense = self.model.prompt_encoder(points=points, boxes=boxes, masks=None)
         logits, quality = self.model.mask_decoder(
             image_embeddings=parts[0],
             image_pe=self.model.prompt_encoder.get_dense_pe(),

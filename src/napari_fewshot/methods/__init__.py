@@ -21,6 +21,8 @@ class Method:
     model_path: str
     has_points: bool = False
     """Whether its scores come with points to show."""
+    is_quick: bool = False
+    """Whether it can refit after every stroke, and learn from strokes alone."""
 
     @property
     def model(self) -> "type[Model]":
@@ -29,7 +31,9 @@ class Method:
 
 
 METHODS = {
-    "probe": Method("Probe: fast, all-round", ProbeSettings, "napari_fewshot.methods.probe.model:ProbeModel"),
+    "probe": Method(
+        "Probe: fast, all-round", ProbeSettings, "napari_fewshot.methods.probe.model:ProbeModel", is_quick=True
+    ),
     "cps": Method(
         "CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel", has_points=True
     ),

@@ -5,9 +5,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import conv2d
 
 _MOST_PATCHES = 2048
 _KERNEL_PENALTY, _LINEAR_PENALTY = 0.1, 1.0
+_QUARTER_WEIGHTS = torch.tensor([0.8, 0.8, 0.8, 1.6])  # The last block carries over best to other images.
 
 
 class PatchHead(NamedTuple):
@@ -20,9 +22,11 @@ class PatchHead(NamedTuple):
     fullest: Tensor
     """(classes,): the share of a patch that a score of 1 stands for; below 1 for objects thinner than a patch."""
 
-    def score(self, tokens: Tensor) -> Tensor:
+    def score(self, tokens: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
         """(patches, channels) to (classes, patches): near 1 for the class and -1 elsewhere, on the references."""
-        return ((_kernel(tokens @ self.support.T) @ self.kernel_weights + tokens @ self.linear_weights) / 2).T
+        mean = tokens.mean(0)  # Kept out of the product, so that a low precision is spent on what differs.
+        cosines = _products((tokens - mean).to(precision), self.support.to(precision)).float().add_(self.support @ mean)
+        return ((_kernel(cosines) @ self.kernel_weights + tokens @ self.linear_weights) / 2).T
 
 
 def fit_patch_head(tokens: Sequence[Tensor], shares: Tensor, random: torch.Generator) -> PatchHead:
@@ -45,11 +49,13 @@ def fit_patch_head(tokens: Sequence[Tensor], shares: Tensor, random: torch.Gener
     support = torch.cat([each[chosen[chosen // per_image == k] % per_image] for k, each in enumerate(tokens)])
     targets, weights = targets[:, chosen], weights[:, chosen]
 
-    cosines = support @ support.T
+    # Folding the emphasis into the support spares each target's tokens from being scaled.
+    emphasised = support * _QUARTER_WEIGHTS.repeat_interleave(support.shape[1] // 4)
+    cosines = _products(support, emphasised)
     return PatchHead(
-        support,
-        _solve(_kernel(cosines), _KERNEL_PENALTY, targets, weights),
-        support.T @ _solve(cosines, _LINEAR_PENALTY, targets, weights),
+        emphasised,
+        _solve(_kernel(cosines.clone()), _KERNEL_PENALTY, targets, weights),
+        emphasised.T @ _solve(cosines, _LINEAR_PENALTY, targets, weights),
         fullest,
     )
 
@@ -66,14 +72,21 @@ def calibrate(scores: Tensor) -> Tensor:
     return (scores - cut) / ((high - low) / 2).clamp(min=0.2)
 
 
+def _products(first: Tensor, second: Tensor) -> Tensor:
+    """first @ second.T. As a convolution it goes to oneDNN, which on AMD's processors is twice as fast as MKL."""
+    return conv2d(first[None, None].permute(0, 3, 1, 2), second[..., None, None])[0, :, 0].T
+
+
 def _kernel(cosines: Tensor) -> Tensor:
-    return torch.exp(2 * (cosines - 1))
+    """In place."""
+    return cosines.sub_(1).mul_(2).exp_()
 
 
 def _solve(gram: Tensor, penalty: float, targets: Tensor, weights: Tensor) -> Tensor:
     """Weighted ridge regression in its dual form, for each class."""
     solutions = []
     for target, weight in zip(targets, weights, strict=True):
-        factor = torch.linalg.cholesky(gram + torch.diag(penalty * weight.mean() / weight.clamp(min=1e-9)))
-        solutions.append(torch.cholesky_solve(target[:, None], factor))
+        system = gram.clone()
+        system.diagonal().add_(penalty * weight.mean() / weight.clamp(min=1e-9))
+        solutions.append(torch.cholesky_solve(target[:, None], torch.linalg.cholesky(system)))
     return torch.cat(solutions, 1)

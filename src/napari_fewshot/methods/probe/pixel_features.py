@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, conv2d, interpolate, pad
+from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.contrast import Picture
@@ -29,8 +29,11 @@ def _shape(brightness: Tensor, scale: float) -> Tensor:
 def _blur(planes: Tensor, sigma: float) -> Tensor:
     if sigma > 3:  # At a quarter of the size, which looks the same.
         return interpolate(_blur(avg_pool2d(planes, 4), sigma / 4)[None], planes.shape[1:], mode="bilinear")[0]
-    radius, count = round(2.5 * sigma + 0.01), len(planes)
+    radius = round(2.5 * sigma + 0.01)
     taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
-    taps = (taps / taps.sum()).expand(count, 1, -1)
-    padded = pad(planes[None], [radius] * 4, mode="replicate")
-    return conv2d(conv2d(padded, taps[..., None], groups=count), taps[:, :, None], groups=count)[0]
+    blurred = pad(planes, [radius] * 4, mode="replicate")
+    for axis in (1, 2):  # Shifted sums are several times faster than so thin a convolution.
+        padded, blurred = blurred, torch.zeros_like(blurred.narrow(axis, 0, planes.shape[axis]))
+        for shift, tap in enumerate((taps / taps.sum()).tolist()):
+            blurred.add_(padded.narrow(axis, shift, planes.shape[axis]), alpha=tap)
+    return blurred

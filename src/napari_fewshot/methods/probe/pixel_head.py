@@ -36,7 +36,7 @@ def fit_pixel_head(
     for features, shares in references:
         drawn = [_draw(each.flatten(1), max(_REFERENCE_SAMPLES // count, 200), random) for each in shares]
         samples.append([(features[pixels], targets) for pixels, targets in drawn])
-        tallies.append(_overlap_and_union_on_patches(shares, grid))
+        tallies.append(overlap_and_union_on_patches(shares, grid))
     inputs = [torch.cat([features for features, _ in each]) for each in zip(*samples, strict=True)]
     targets = [torch.cat([values for _, values in each]) for each in zip(*samples, strict=True)]
 
@@ -58,8 +58,8 @@ def sharpen(coarse: Tensor, taught: Tensor, features: Tensor, patch_iou: float, 
         return _enlarge(coarse, len(taught))
     logits = _enlarge((coarse + 1) * fullest - 1, len(taught))
     detail = taught - _enlarge(adaptive_avg_pool2d(taught[None], len(coarse))[0], len(taught))
-    own = _self_taught(features, logits.flatten() > 0).view_as(logits)
-    return logits + min(0.15 + 2 * (1 - patch_iou), 0.8) * detail + 0.5 * patch_iou * own + 0.1 * taught
+    logits += min(0.15 + 2 * (1 - patch_iou), 0.8) * detail + 0.1 * taught
+    return logits + 0.5 * patch_iou * _self_taught(features, logits.flatten() > 0).view_as(logits)
 
 
 def _self_taught(features: Tensor, found: Tensor) -> Tensor:
@@ -75,7 +75,7 @@ def _draw(shares: Tensor, count: int, random: torch.Generator) -> tuple[Tensor, 
     return pixels, (foreground - background) / (foreground + background)
 
 
-def _overlap_and_union_on_patches(shares: Tensor, grid: int) -> Tensor:
+def overlap_and_union_on_patches(shares: Tensor, grid: int) -> Tensor:
     margins = adaptive_avg_pool2d(shares[:, 0] - shares[:, 1], grid)
     found = torch.stack([_enlarge(each, shares.shape[-1]) > 0 for each in margins])
     return torch.stack([found * shares[:, 0], shares[:, 0] + found * shares[:, 1]]).sum((2, 3))

@@ -1,4 +1,5 @@
-from typing import ClassVar, Literal
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -6,11 +7,20 @@ from napari_fewshot.settings import Settings
 
 
 class ProbeSettings(Settings):
-    CUDA_PRESET: ClassVar[str] = "light"
-    LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "backbone")
+    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "best": {"backbone": "facebook/dinov2-with-registers-base", "size": 560, "edges": "sam"}
+    }
+    CUDA_PRESET: ClassVar[str] = "best"
+    LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "backbone", "sam")
 
-    preset: Literal["auto", "light"] = Field("auto", description="The probe has one preset, on every device.")
+    preset: Literal["auto", "light", "best"] = Field(  # type: ignore[assignment]
+        "auto", description="light: for a laptop. best: a larger encoder, and SAM on the edges. auto: best on CUDA."
+    )
     backbone: str = Field(
         "facebook/dinov2-with-registers-small", description="The encoder's weights: a hub name or a folder."
     )
-    size: int = Field(448, ge=56, le=1036, description="The input side, rounded to the encoder's stride.")
+    size: Annotated[int, Field(ge=56, le=1036)] | Literal["auto"] = Field(
+        "auto", description="The input side. auto takes 336, or 448 for small or thin objects."
+    )
+    edges: Literal["pixels", "sam"] = Field("pixels", description="sam: let SAM vote on the largest objects' edges.")
+    sam: str = Field("facebook/sam2.1-hiera-small", description="SAM or SAM 2.1: a hub name, a folder or a .pth file.")
