@@ -12,7 +12,7 @@ LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"gui"},
-    {"batch", "pretraining", "sample"},
+    {"annotation", "batch", "drawn_samples", "pretraining", "sample"},
     {"evaluation"},
     {"segmenter"},
     {"methods"},

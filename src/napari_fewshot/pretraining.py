@@ -7,6 +7,7 @@ from typing import Any, cast
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import draw_episodes
+from napari_fewshot.images.examples import find_examples
 from napari_fewshot.images.references import Reference, collect_references
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS, MpaSettings
 from napari_fewshot.segmenter import resolve_settings
@@ -30,7 +31,7 @@ def pretrain(folder: Path, output: Path, options: Mapping[str, Any]) -> None:
     def batches() -> Iterator[list[Reference]]:
         for start in range(0, len(episodes), BATCH):
             yield [
-                collect_references([dataset.read(key, episode.label)]).references[0]
+                collect_references(find_examples([dataset.read(key, episode.label)], ["classes"])).references[0]
                 for episode in episodes[start : start + BATCH]
                 for key in episode.references + episode.queries
             ]

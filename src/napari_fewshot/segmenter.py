@@ -1,5 +1,6 @@
 """Fit, predict, save and load: planes -> pictures -> method -> labels."""
 
+import math
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,6 +18,8 @@ from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.archive import Arrays, read_archive, write_archive
 from napari_fewshot.images.axes import Index, Planes, as_array, find_channel_axis
 from napari_fewshot.images.contrast import Rendering, Window, render
+from napari_fewshot.images.doubt import doubt_of, margins_of
+from napari_fewshot.images.examples import Example, LabelKind, find_examples
 from napari_fewshot.images.labels import Labels, decide, label_dtype
 from napari_fewshot.images.references import collect_references
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
@@ -53,6 +56,10 @@ class PlaneResult:
     """Its image's position among those given."""
     index: Index
     labels: Labels
+    margins: NDArray[np.float32]
+    """How far each cell of a grid over the plane is from another label, as a logit."""
+    doubt: float
+    """From 0 to 1; it ranks planes by their likely error."""
     points: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
     """The method's named points, as (row, column) in the plane's pixels."""
 
@@ -110,6 +117,8 @@ class Segmenter:
 
     def predict_all(self, images: Sequence[Planes]) -> list[Labels]:
         """The labels of several images, whose planes share batches."""
+        for planes in images:
+            self.check(planes)
         labels = [np.zeros(planes.shape, label_dtype(self.classes)) for planes in images]
         total = sum(map(len, images))
         work = ((number, index) for number, planes in enumerate(images) for index in planes.indices())
@@ -118,19 +127,23 @@ class Segmenter:
             report("Segmenting planes", done, total)
         return labels
 
-    def predict_planes(self, images: Sequence[Planes], work: Iterable[tuple[int, Index]]) -> Iterator[PlaneResult]:
-        """Segment the planes that `work` names by image and index, yielding each as it finishes."""
-        for planes in images:
-            self.check(planes)
+    def predict_planes(
+        self, images: Sequence[Planes], work: Iterable[tuple[int, Index]], threshold: float = 0.5
+    ) -> Iterator[PlaneResult]:
+        """Segment the planes that `work` names by image and index, yielding each as it finishes.
+
+        A class needs a probability above `threshold`. The images must have passed `check`.
+        """
         work = iter(work)
         while batch := list(islice(work, self.batch_size)):
             raise_if_cancelled()
             renderings = [render(images[number].read(index), self._header.windows) for number, index in batch]
             for (number, index), rendering, scores in zip(batch, renderings, self._score(renderings), strict=True):
                 shape = rendering.valid.shape
-                labels = decide(scores.logits, self.classes, shape) * rendering.valid
+                logits = scores.logits - math.log(threshold / (1 - threshold))
+                labels = decide(logits, self.classes, shape) * rendering.valid
                 points = {name: shares * shape - 0.5 for name, shares in scores.points.items()}
-                yield PlaneResult(number, index, labels, points)
+                yield PlaneResult(number, index, labels, margins_of(logits), doubt_of(logits), points)
 
     def check(self, planes: Planes) -> None:
         """Raise if this image's channels cannot be those of the references."""
@@ -142,7 +155,7 @@ class Segmenter:
     def _score(self, renderings: Sequence[Rendering]) -> list[Scores]:
         from napari_fewshot.backbones.device import explaining_out_of_memory
 
-        nothing = Scores(np.zeros((len(self.classes), 1, 1), np.float32))
+        nothing = Scores(np.full((len(self.classes), 1, 1), -100, np.float32))
         blank = [rendering.is_blank for rendering in renderings]
         pictures = [rendering.picture for rendering, skip in zip(renderings, blank, strict=True) if not skip]
         with _one_at_a_time, explaining_out_of_memory(self._device):
@@ -177,6 +190,7 @@ def fit(
     method: str = DEFAULT_METHOD,
     *,
     channel_axis: ChannelAxis = "auto",
+    label_kind: LabelKind = "auto",
     **options: Any,
 ) -> Segmenter:
     """Learn to segment what the references' labels mark.
@@ -189,15 +203,21 @@ def fit(
     method : str
     channel_axis : int, None or "auto"
         "auto" takes the axis that an image has and its labels lack.
+    label_kind : "auto", "classes", "objects", "scribbles" or "part"
+        What the labels are. "auto" takes them for complete masks, of classes or of numbered objects.
     **options
         The method's settings, such as `preset` and `device`.
     """
     find_method(method).settings.checked(options)  # Before the slow imports.
     pairs = [_as_pair(reference, channel_axis) for reference in references]
-    collected = collect_references(pairs)
-    richest = max((planes for planes, _ in pairs), key=lambda planes: planes.channels)
-    for planes, _ in pairs:
-        _check_channels(planes, richest.channels)
+    return fit_examples(find_examples(pairs, [label_kind] * len(pairs)), method, options)
+
+
+def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str, Any]) -> Segmenter:
+    collected = collect_references(examples)
+    richest = max((example.image for example in examples), key=lambda planes: planes.channels)
+    for example in examples:
+        _check_channels(example.image, richest.channels)
 
     settings, device = resolve_settings(method, options)
     from napari_fewshot.backbones.device import explaining_out_of_memory

@@ -25,7 +25,7 @@ def widget(viewer):
 
 @pytest.fixture
 def wait(qtbot):
-    return lambda condition: qtbot.waitUntil(condition, timeout=300_000)
+    return lambda condition: qtbot.waitUntil(condition, timeout=120_000)
 
 
 @pytest.fixture

@@ -3,23 +3,28 @@ import pytest
 
 from napari_fewshot import FewshotError
 from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.examples import find_examples
 from napari_fewshot.images.labels import decide
 from napari_fewshot.images.references import collect_references
 
 IMAGE = Planes(np.arange(400).reshape(20, 20))
 
 
+def collect(pairs, kind="auto"):
+    return collect_references(find_examples(pairs, [kind]))
+
+
 def test_only_the_painted_planes_of_a_stack_are_references():
     labels = np.zeros((5, 20, 20), int)
     labels[1, :4], labels[3, :2] = 7, 300
-    collected = collect_references([(Planes(np.stack([IMAGE.array] * 5)), labels)])
+    collected = collect([(Planes(np.stack([IMAGE.array] * 5)), labels)])
     assert collected.classes == (7, 300)
     assert [each.masks.sum(axis=(1, 2)).tolist() for each in collected.references] == [[80, 0], [0, 40]]
 
 
 def test_masked_labels_are_unknown():
     labels = np.ma.masked_array(np.eye(20), mask=IMAGE.array >= 200)
-    (reference,) = collect_references([(IMAGE, labels)]).references
+    (reference,) = collect([(IMAGE, labels)]).references
     assert (reference.known.sum(), reference.masks.sum()) == (200, 10)
 
 
@@ -30,15 +35,38 @@ def test_masked_labels_are_unknown():
         (np.ones((20, 20), bool), "all foreground"),
         (np.eye(20) / 2, "whole numbers"),
         (-np.eye(20), "positive"),
-        (IMAGE.array, "number the objects of one class"),
+        (IMAGE.array * 7 % 40, "number the objects of one class"),
         (np.eye(19), r"\(19, 19\).*\(20, 20\)"),
     ],
 )
 def test_unusable_labels_are_explained(labels, message):
     with pytest.raises(FewshotError, match=message):
-        collect_references([(IMAGE, labels)])
+        collect([(IMAGE, labels)])
 
 
 def test_a_contested_pixel_goes_to_the_higher_logit():
     logits = np.array([[[-1, 2, 1]], [[-2, 1, 3]]], np.float32)
     assert decide(logits, (7, 70_000), (1, 3)).tolist() == [[0, 7, 70_000]]
+
+
+@pytest.mark.parametrize("count", [12, 300])
+def test_numbered_objects_are_one_class(count):
+    labels = (IMAGE.array + 1) * (IMAGE.array < count)
+    assert collect([(IMAGE, labels)]).classes == (1,)
+
+
+def test_organs_of_unlike_sizes_stay_classes_and_the_user_can_decide():
+    organs = np.searchsorted(np.cumsum(1.5 ** np.arange(12)), IMAGE.array, side="right") % 12
+    assert len(collect([(IMAGE, organs)]).classes) == 11
+    assert collect([(IMAGE, organs)], "objects").classes == (1,)
+    assert len(collect([(IMAGE, (IMAGE.array + 1) * (IMAGE.array < 12))], "classes").classes) == 12
+
+
+def test_scribbles_and_parts_leave_the_rest_unknown():
+    labels = np.zeros((20, 20), int)
+    labels[2, 3:8], labels[9, 3:6] = 1, 2
+    scribbled, part = (collect([(IMAGE, labels)], kind) for kind in ("scribbles", "part"))
+    assert (scribbled.classes, scribbled.references[0].known.sum()) == ((2,), 8)
+    assert (part.classes, part.references[0].known.sum()) == ((1, 2), 40)
+    with pytest.raises(FewshotError, match="1 is background"):
+        collect([(IMAGE, labels == 1)], "scribbles")

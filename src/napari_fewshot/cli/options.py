@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from napari_fewshot.images.examples import LABEL_KINDS
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.settings import Settings
 
@@ -13,7 +14,8 @@ _Command = Callable[..., None]
 
 
 def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
-    return click.option(
+    kind = click.option("--label-kind", type=click.Choice(LABEL_KINDS), help="What the labels are.  [default: auto]")
+    pairs = click.option(
         "-r",
         "--reference",
         "references",
@@ -24,6 +26,7 @@ def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
         metavar="IMAGE LABELS",
         help="An image and its labels. Repeat for more.",
     )
+    return lambda command: pairs(kind(command))
 
 
 def method_options(command: _Command) -> _Command:
@@ -54,6 +57,7 @@ def _setting_option(name: str) -> Callable[[_Command], _Command]:
     flag = name.replace("_", "-")
     if field.annotation is bool:
         return click.option(f"--{flag}/--no-{flag}", default=None, help=f"{scope}{field.description}")
-    choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
+    annotations = (settings.model_fields[name].annotation for settings in owners.values())
+    choices = dict.fromkeys(value for each in annotations if get_origin(each) is Literal for value in get_args(each))
     metavar = f"[{'|'.join(choices)}]" if choices else "VALUE"
     return click.option(f"--{flag}", metavar=metavar, help=f"{scope}{field.description}")

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PositiveInt, TypeAdapter, ValidationError
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.reading import list_images, read_image, read_labels
 from napari_fewshot.images.axes import Planes
-from napari_fewshot.images.references import MAX_CLASSES
+from napari_fewshot.images.examples import MAX_CLASSES
 from napari_fewshot.progress import report
 
 Content = TypeVar("Content")

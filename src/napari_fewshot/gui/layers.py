@@ -1,23 +1,49 @@
 """Reading napari's layers. A layer is known by its `unique_id`: names change, and proxies hide identity."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from napari.layers import Image, Labels
+from napari.layers import Image, Labels, Shapes
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.axes import Channels, Planes
 
 RESULT_MARK = "napari-fewshot result"
 
 
+def channel_groups(viewer: Any) -> list[list[Any]]:
+    """Each image, as its layers. One that is blended additively onto its like is a channel, as napari splits them."""
+    groups: list[list[Any]] = []
+    for layer in viewer.layers:
+        if isinstance(layer, Image) and RESULT_MARK not in layer.metadata:
+            if groups and _is_channel_of(groups[-1][0], layer):
+                groups[-1].append(layer)
+            else:
+                groups.append([layer])
+    return groups
+
+
+def _is_channel_of(first: Any, layer: Any) -> bool:
+    if str(layer.blending) != "additive" or shape_of(layer) != shape_of(first):
+        return False
+    # Some readers make every channel additive. There, the next image starts where the colours repeat.
+    starts_again = str(first.blending) == "additive" and layer.colormap.name == first.colormap.name
+    return not starts_again and np.allclose(layer.translate, first.translate) and np.allclose(layer.scale, first.scale)
+
+
+def channels_of(image: Any, viewer: Any) -> list[Any]:
+    return next((group for group in channel_groups(viewer) if group[0].unique_id == image.unique_id), [image])
+
+
 def image_layers(viewer: Any) -> list[Any]:
-    return [layer for layer in viewer.layers if isinstance(layer, Image)]
+    """Each image's first layer, which stands for all of its channels."""
+    return [group[0] for group in channel_groups(viewer)]
 
 
-def labels_layers(viewer: Any) -> list[Any]:
-    return [layer for layer in viewer.layers if isinstance(layer, Labels)]
+def is_painted_on(layer: Any) -> bool:
+    return isinstance(layer, Labels)
 
 
 def full_resolution(layer: Any) -> Any:
@@ -29,17 +55,20 @@ def shape_of(layer: Any) -> tuple[int, ...]:
     return tuple(full_resolution(layer).shape[: layer.ndim])
 
 
-def planes_of(layer: Any, viewer: Any) -> Planes:
-    """An image layer's data, cut into the planes that the viewer shows."""
-    own_axes = [axis - (viewer.dims.ndim - layer.ndim) for axis in viewer.dims.order]
+def planes_of(layers: Sequence[Any], viewer: Any) -> Planes:
+    """The data of one image's layers, cut into the planes that the viewer shows."""
+    own_axes = [axis - (viewer.dims.ndim - layers[0].ndim) for axis in viewer.dims.order]
     first, second = sorted([axis for axis in own_axes if axis >= 0][-2:])
-    data = full_resolution(layer)
-    if layer.rgb and data.shape[-1] == 4:
-        data = data[..., :3]
-    try:
-        return Planes(data, -1 if layer.rgb else None, (first, second))
-    except FewshotError as error:
-        raise FewshotError(f"Layer '{layer.name}': {error}") from error
+    parts = []
+    for layer in layers:
+        data = full_resolution(layer)
+        if layer.rgb and data.shape[-1] == 4:
+            data = data[..., :3]
+        try:
+            parts.append(Planes(data, -1 if layer.rgb else None, (first, second)))
+        except FewshotError as error:
+            raise FewshotError(f"Layer '{layer.name}': {error}") from error
+    return parts[0] if len(parts) == 1 else Planes(Channels(parts), -1, (first, second))
 
 
 def placement_of(layer: Any) -> dict[str, Any]:
@@ -52,12 +81,16 @@ def placement_of(layer: Any) -> dict[str, Any]:
     }
 
 
+def fits(labels: Any, image: Any) -> bool:
+    return bool(labels.ndim == image.ndim if isinstance(labels, Shapes) else shape_of(labels) == shape_of(image))
+
+
 def evidence(labels: Any, image: Any) -> tuple[bool, int]:
     """Why `labels` might belong to `image`: they have its shape, and their name starts with this much of its."""
     name = re.sub(r" \[\d+\]$", "", image.name)  # napari numbers a name that is taken.
     rest = labels.name.removeprefix(name)
     is_named_after = rest != labels.name and not rest[:1].isalnum()
-    return shape_of(image) == shape_of(labels), len(name) if is_named_after else 0
+    return fits(labels, image), len(name) if is_named_after else 0
 
 
 def likeliest_image(labels: Any, viewer: Any) -> Any | None:
@@ -68,7 +101,8 @@ def likeliest_image(labels: Any, viewer: Any) -> Any | None:
         below_by = positions[labels.unique_id] - positions[image.unique_id]
         return *evidence(labels, image), image.visible, below_by > 0, -abs(below_by)
 
-    return max(image_layers(viewer), key=likelihood, default=None)
+    others = (image for image in image_layers(viewer) if image.unique_id != labels.unique_id)
+    return max(others, key=likelihood, default=None)
 
 
 def image_in_sight(labels: Any, viewer: Any) -> Any | None:
@@ -76,7 +110,7 @@ def image_in_sight(labels: Any, viewer: Any) -> Any | None:
     under = [
         image
         for image in image_layers(viewer)
-        if image.visible and shape_of(image) == shape_of(labels) and np.allclose(image.translate, labels.translate)
+        if image.visible and fits(labels, image) and np.allclose(image.translate, labels.translate)
     ]
     hides_the_rest = under and under[-1].opacity == 1 and str(under[-1].blending) not in ("additive", "minimum")
     return under[-1] if hides_the_rest and not viewer.canvas.grid.enabled else None

@@ -3,20 +3,29 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
+from napari.layers import Shapes
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
+from napari_fewshot.gui.label_sources import has_labels, label_sources
 from napari_fewshot.gui.layers import (
     RESULT_MARK,
     evidence,
-    full_resolution,
+    fits,
     image_in_sight,
     image_layers,
-    labels_layers,
+    is_painted_on,
     likeliest_image,
     shape_of,
 )
+
+_KINDS = {
+    "auto": "Complete masks",
+    "scribbles": "Scribbles, with 1 as background",
+    "part": "Only a part is labelled",
+    "objects": "Each value is an object",
+    "classes": "Each value is a class",
+}
 
 
 class LayerBox(QComboBox):
@@ -72,10 +81,10 @@ class ReferenceRow(QWidget):
     def refresh(self, suggestion: Any | None) -> None:
         """Follow the layer list. `suggestion` replaces labels that are gone, or that were only a guess."""
         labels_before, image_before = self.labels.layer, self.image.layer
-        self.labels.offer(labels_layers(self._viewer), labels_before)
+        self.labels.offer(label_sources(self._viewer), labels_before)
         self.image.offer(image_layers(self._viewer), image_before)
         if self.labels.layer is None or (suggestion is not None and not self._labels_were_chosen):
-            self.labels.offer(labels_layers(self._viewer), suggestion)
+            self.labels.offer(label_sources(self._viewer), suggestion)
             self._labels_were_chosen = False
         if (labels := self.labels.layer) is None:
             return
@@ -123,6 +132,12 @@ class ReferenceRows(QWidget):
         self.add_button.clicked.connect(self._add_row)
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
+        self.kind_box = QComboBox()
+        self.kind_box.setToolTip("What the labels are. A labelled part is the box around all that is painted.")
+        for kind, title in _KINDS.items():
+            self.kind_box.addItem(title, kind)
+        self.kind_box.currentIndexChanged.connect(self.changed)
+        self._layout.addWidget(self.kind_box)
         self._layout.addWidget(self.add_button)
         self._add_row()
 
@@ -147,33 +162,37 @@ class ReferenceRows(QWidget):
             used = {other.labels.layer.unique_id for other in self.rows if other is not row and other.labels.layer}
             free = [
                 layer
-                for layer in labels_layers(self._viewer)
+                for layer in label_sources(self._viewer)
                 if layer.unique_id not in used and RESULT_MARK not in layer.metadata
             ]
             current = row.labels.layer
-            keeps = current is not None and current in self._viewer.layers and not self._is_empty(current)
+            keeps = is_painted_on(current) and current in self._viewer.layers and not self._is_empty(current)
             painted = [layer for layer in free if not self._is_empty(layer)] if not keeps else []
-            row.refresh(None if keeps or not free else (painted or free)[-1])
+            # An image may only look like a mask, so any real labels layer is the better guess.
+            likeliest = sorted(free, key=lambda layer: (is_painted_on(layer), layer in painted))
+            row.refresh(None if keeps or not free else likeliest[-1])
             row.remove_button.setVisible(len(self.rows) > 1)
 
     def what_is_missing(self) -> str | None:
         if not image_layers(self._viewer):
             return "Open an image, or try File > Open Sample > Few-shot segmentation."
-        if not labels_layers(self._viewer):
-            return "Add a labels layer and paint the object. For a mask file: right-click it, Convert to Labels."
+        if all(layer is None for _, layer in self.pairs):
+            return "Add a labels layer and paint the object, or open its mask."
         for image, labels in self.pairs:
             if image is None or labels is None:
                 return "Choose an image and its labels for each reference."
-            if shape_of(image) != shape_of(labels):
-                return f"'{labels.name}' has shape {shape_of(labels)}, but '{image.name}' has {shape_of(image)}."
+            if not fits(labels, image):
+                own = f"{labels.ndim} axes" if isinstance(labels, Shapes) else f"shape {shape_of(labels)}"
+                return f"'{labels.name}' has {own}, but '{image.name}' has {shape_of(image)}."
             if self._is_empty(labels):
                 return f"Paint the object in '{labels.name}'."
         return None
 
+    def is_ready(self, image: Any | None, labels: Any | None) -> bool:
+        return image is not None and labels is not None and not self._is_empty(labels)
+
     def _is_empty(self, labels: Any) -> bool:
-        """Lazy labels are not read here; the run says if they are empty."""
-        data = full_resolution(labels)
-        if labels.unique_id not in self._painted and (not isinstance(data, np.ndarray) or data.any()):
+        if labels.unique_id not in self._painted and has_labels(labels):
             self._painted.add(labels.unique_id)
         return labels.unique_id not in self._painted
 

@@ -1,95 +1,115 @@
-"""The layers that a run makes for one image. Main thread only."""
+"""A sheet and its layers. Main thread only."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from napari.layers import Image
+from napari.layers import Points
 from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
-from napari_fewshot.gui.layers import RESULT_MARK, placement_of, shape_of
-from napari_fewshot.images.axes import Index
-from napari_fewshot.images.labels import label_dtype
-from napari_fewshot.segmenter import PlaneResult
+from napari_fewshot.annotation.rounds import Predicted
+from napari_fewshot.annotation.sheet import Place, Sheet
+from napari_fewshot.gui.layers import RESULT_MARK, image_layers, placement_of
+from napari_fewshot.gui.sheet_layer import Labels
 
 _RED, _WHITE = (1.0, 0.0, 0.0, 1.0), (1.0, 1.0, 1.0, 1.0)
 
 
-class ResultLayers:
-    """Each layer appears with its first plane. Once the user deletes one, it stays deleted."""
+class SheetView:
+    """Each layer appears when it first has something to show."""
 
-    def __init__(self, viewer: Any, image: Any, references: Sequence[Any], *, with_points: bool) -> None:
-        self._viewer, self._image, self._references = viewer, image, references
-        self._shape = shape_of(image)
-        self._with_points = with_points
-        self._labels: Any = None
-        self._points: Any = None
+    def __init__(self, viewer: Any, sheet: Sheet, images: Sequence[Any]) -> None:
+        """`images` has one layer, or one for each channel."""
+        self._viewer, self.sheet, self.images = viewer, sheet, list(images)
+        self.labels: Any = None
+        self._extras: dict[str, Any] = {}
+        self._points: dict[int, Predicted] = {}
+        sheet.changed.connect(self._redraw)
 
     @property
-    def is_wanted(self) -> bool:
-        return all(layer is None or layer in self._viewer.layers for layer in (self._image, self._labels))
+    def layers(self) -> list[Any]:
+        own = (*self.images, self.labels, *self._extras.values())
+        return [layer for layer in own if layer is not None and layer in self._viewer.layers]
 
-    def show(self, result: PlaneResult, classes: Sequence[int]) -> None:
-        if not self.is_wanted:
+    @property
+    def is_whole(self) -> bool:
+        """Whether the user has left its image and its labels in the viewer."""
+        has_labels = self.labels is None or (self.labels in self._viewer.layers and self.sheet.canvas is not None)
+        return has_labels and self.images[0] in self._viewer.layers
+
+    @property
+    def place(self) -> Place:
+        """The plane at the viewer's sliders."""
+        point = np.rint(self.images[0].world_to_data(self._viewer.dims.point)).astype(int)
+        return Place(self.sheet, self.sheet.planes_in(point.clip(0, np.array(self.sheet.shape) - 1))[0])
+
+    def slide_to(self, place: Place) -> None:
+        dims, region = self._viewer.dims, place.region
+        point = self.images[0].data_to_world([0 if isinstance(at, slice) else at for at in region])
+        for axis, at in enumerate(region):
+            if not isinstance(at, slice):
+                dims.set_point(axis + dims.ndim - len(region), point[axis])
+
+    def show_labels(self, references: Sequence[Any] = (), classes: Sequence[int] = ()) -> None:
+        if self.labels is None:
+            name, colormap = f"{self.images[0].name} segmented", _colormap(references, classes)
+            self.labels = self._add_quietly(Labels(self.sheet, name=name, colormap=colormap, **self._properties()))
+
+    def show_extra(self, role: str, kind: Any, data: Any, **style: Any) -> Any:
+        """Make or update the layer that has this role."""
+        if (layer := self._extras.get(role)) is not None and layer in self._viewer.layers:
+            layer.data = data
+            return layer
+        layer = kind(data, name=f"{self.images[0].name} {role}", **style, **self._properties())
+        self._extras[role] = self._add_quietly(layer)
+        return layer
+
+    def drop_extra(self, role: str) -> None:
+        if (layer := self._extras.pop(role, None)) is not None and layer in self._viewer.layers:
+            self._viewer.layers.remove(layer)
+
+    def close(self) -> None:
+        self.sheet.changed.disconnect(self._redraw)
+        self.sheet.close_canvas()
+
+    def _redraw(self, place: Place) -> None:
+        """Redrawing for a plane that is out of view would take time from the worker."""
+        if self.labels is None or self.sheet.canvas is None:
             return
-        if self._labels is None:
-            self._labels = self._add_labels(classes)
-        if self._labels.data.shape == self._shape:
-            plane = self._labels.data[result.index]
-            # What the user painted here while waiting stays.
-            np.copyto(plane, result.labels, where=plane == 0, casting="unsafe")
-            if self._is_in_view(result.index):
-                self._labels.refresh(extent=False)
-        if self._with_points and result.points:
-            self._show_points(result)
-
-    def _is_in_view(self, index: Index) -> bool:
-        """Redrawing for the other planes would take time from the worker."""
+        if self.labels.data is not self.sheet.canvas:
+            self.labels.data = self.sheet.canvas
         dims = self._viewer.dims
-        shown = {axis - (dims.ndim - len(index)) for axis in dims.displayed}
-        point = self._labels.world_to_data(dims.point)
-        return all(isinstance(at, slice) or axis in shown or abs(at - point[axis]) < 1 for axis, at in enumerate(index))
+        shown = {axis - (dims.ndim - len(self.sheet.shape)) for axis in dims.displayed}
+        if shown != set(self.sheet.plane_axes) or place == self.place:
+            self.labels.refresh(extent=False)
 
-    def _add_labels(self, classes: Sequence[int]) -> Any:
-        data = np.zeros(self._shape, label_dtype(classes))
-        return self._add_quietly(
-            self._viewer.add_labels,
-            data,
-            name=f"{self._image.name} segmented",
-            colormap=_colormap(self._references, classes),
-            metadata={RESULT_MARK: True},
-        )
-
-    def _show_points(self, result: PlaneResult) -> None:
-        kinds = [kind for kind, points in result.points.items() for _ in points]
-        if not kinds:
-            return
-        in_plane = iter(np.vstack(list(result.points.values())).T)
-        columns = [next(in_plane) if isinstance(at, slice) else np.full(len(kinds), at) for at in result.index]
-        if self._points is None:
-            self._points = self._add_quietly(
-                self._viewer.add_points,
-                np.empty((0, len(self._shape))),
-                name=f"{self._image.name} points",
-                features={"kind": np.empty(0, object)},
-                border_width=0,
-            )
-        if self._points in self._viewer.layers:
-            kinds = [*self._points.features["kind"], *kinds]
+    def show_points(self, predicted: Predicted) -> None:
+        self._points[predicted.place.plane] = predicted
+        kinds, coordinates = [], []
+        for each in self._points.values():
+            for kind, points in each.points.items():
+                in_plane = iter(points.T)
+                columns = [
+                    next(in_plane) if isinstance(a, slice) else np.full(len(points), a) for a in each.place.region
+                ]
+                coordinates.append(np.stack(columns, axis=1))
+                kinds += [kind] * len(points)
+        if kinds:
+            layer = self.show_extra("points", Points, np.vstack(coordinates), border_width=0)
             is_kept = np.array(kinds) == "kept"
-            self._points.data = np.vstack([self._points.data, np.stack(columns, axis=1)])
-            self._points.features = {"kind": kinds}
-            self._points.face_color = np.where(is_kept[:, None], _RED, _WHITE)
-            self._points.size = max(result.labels.shape) * np.where(is_kept, 0.025, 0.012)
+            layer.features = {"kind": kinds}
+            layer.face_color = np.where(is_kept[:, None], _RED, _WHITE)
+            layer.size = max(self.sheet.plane_shape) * np.where(is_kept, 0.025, 0.012)
 
-    def _add_quietly(self, add: Any, data: Any, **properties: Any) -> Any:
+    def _properties(self) -> dict[str, Any]:
+        return {"visible": self.images[0].visible, "metadata": {RESULT_MARK: True}, **placement_of(self.images[0])}
+
+    def _add_quietly(self, layer: Any) -> Any:
         """Add a layer under the next image up, so that it shows only over its own, and keep the selection."""
         layers = self._viewer.layers
-        selected = list(layers.selection)
-        layer = add(data, visible=self._image.visible, **properties, **placement_of(self._image))
-        above = range(layers.index(self._image) + 1, len(layers))
-        position = next((each for each in above if isinstance(layers[each], Image)), len(layers))
-        layers.move(len(layers) - 1, position)
+        selected, own = list(layers.selection), layers.index(self.images[0])
+        above = [position for image in image_layers(self._viewer) if (position := layers.index(image)) > own]
+        layers.insert(min(above, default=len(layers)), layer)
         layers.selection.clear()
         layers.selection.update(selected)
         return layer

@@ -1,5 +1,6 @@
 """A form made from a method's settings."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit
@@ -24,6 +25,12 @@ class SettingsForm:
         values = {name: field.value for name, field in self.fields.items()}
         values = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
         return {name: value for name, value in values.items() if value != self._untouched[name]}
+
+    def restore(self, options: Mapping[str, Any]) -> None:
+        """Show saved options. Those of this machine stay as they are."""
+        for name, field in self.fields.items():
+            if name not in Settings.LOCATIONS:
+                field.value = options.get(name, self._untouched[name])
 
 
 def _make_field(settings: type[Settings], name: str) -> Any:

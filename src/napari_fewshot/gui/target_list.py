@@ -6,7 +6,7 @@ from typing import Any
 from qtpy.QtCore import Qt, Signal
 from qtpy.QtWidgets import QListWidget, QListWidgetItem
 
-from napari_fewshot.gui.layers import image_layers
+from napari_fewshot.gui.layers import channel_groups
 
 
 class TargetList(QListWidget):
@@ -17,7 +17,7 @@ class TargetList(QListWidget):
         self._viewer = viewer
         self._layers: list[Any] = []
         self._users_choice: dict[Any, bool] = {}
-        self.setToolTip("Each ticked image gets a new labels layer. Select several to tick them together.")
+        self.setToolTip("Each ticked image gets a labels layer. Select several to tick them together.")
         self.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumHeight(60)
@@ -28,16 +28,17 @@ class TargetList(QListWidget):
     def chosen(self) -> list[Any]:
         return [layer for row, layer in enumerate(self._layers) if _is_ticked(self.item(row))]
 
-    def refresh(self, references: Sequence[Any]) -> None:
-        """Until the user decides, tick all that is left to segment: other images, and a reference's other planes."""
-        done = {layer.unique_id for layer in references if layer is not None and layer.ndim == 2}
+    def refresh(self, finished: Sequence[Any]) -> None:
+        """Until the user decides, tick all but the `finished` layers."""
+        done = {layer.unique_id for layer in finished}
         self.blockSignals(True)
-        self._layers = image_layers(self._viewer)
+        groups = channel_groups(self._viewer)
+        self._layers = [group[0] for group in groups]
         while self.count() > len(self._layers):
             self.takeItem(self.count() - 1)
         self.addItems([""] * (len(self._layers) - self.count()))
-        for row, layer in enumerate(self._layers):
-            self.item(row).setText(layer.name)
+        for row, (layer, *channels) in enumerate(groups):
+            self.item(row).setText(f"{layer.name} ({len(channels) + 1} channels)" if channels else layer.name)
             _tick(self.item(row), self._users_choice.get(layer.unique_id, layer.unique_id not in done))
         self.blockSignals(False)
 

@@ -1,36 +1,27 @@
-"""The dock widget."""
+"""The dock widget in which the user chooses what to learn from, what to segment, and how."""
 
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
-from qtpy.QtCore import QEvent, Qt
-from qtpy.QtWidgets import (
-    QCheckBox,
-    QComboBox,
-    QFrame,
-    QHBoxLayout,
-    QLabel,
-    QProgressBar,
-    QPushButton,
-    QScrollArea,
-    QVBoxLayout,
-    QWidget,
-)
+from qtpy.QtCore import QEvent
+from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLabel, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.gui.layers import labels_layers
+from napari_fewshot.annotation.lessons import Given
+from napari_fewshot.gui.job_queue import Task
+from napari_fewshot.gui.label_sources import label_sources, snapshot
+from napari_fewshot.gui.layers import RESULT_MARK, channels_of, is_painted_on, planes_of
+from napari_fewshot.gui.loop import Loop, Plan
+from napari_fewshot.gui.parts import JobStatus, button, column, plain_text, row, scrolling
 from napari_fewshot.gui.reference_rows import ReferenceRows
-from napari_fewshot.gui.run import Run
 from napari_fewshot.gui.segmenter_bar import SegmenterBar
 from napari_fewshot.gui.settings_form import SettingsForm
 from napari_fewshot.gui.target_list import TargetList
 from napari_fewshot.gui.training_plot import TrainingPlot
+from napari_fewshot.images.examples import PARTIAL_KINDS
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.progress import Progress
-from napari_fewshot.segmenter import Segmenter, fit, load
+from napari_fewshot.segmenter import Segmenter, load
 from napari_fewshot.settings import Settings
 
 
@@ -38,8 +29,7 @@ class FewshotWidget(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self._viewer = napari_viewer
-        self._run: Run | None = None
-        self._is_loading = False
+        self.loop = Loop(napari_viewer, self._plan, self._machine)
 
         self.references = ReferenceRows(napari_viewer)
         self.targets = TargetList(napari_viewer)
@@ -53,12 +43,14 @@ class FewshotWidget(QWidget):
         self.show_points.setToolTip("Add a points layer: white for the matches, red for those that prompt SAM.")
         self.segmenter_bar = SegmenterBar()
         self.plot = TrainingPlot()
-        self.run_button = QPushButton("Run")
-        self.run_button.setToolTip("Learn from the references, and segment the ticked images.")
-        self.cancel_button = QPushButton("Cancel")
-        self.cancel_button.setToolTip("Stop, and keep the planes that are finished.")
-        self.progress_bar = QProgressBar()
-        self.hint, self.status, self.device = _text(), _text(), _text()
+        self.run_button = button(
+            "Run", "Learn from the references, and segment all that is not accepted.", self.loop.run
+        )
+        self.cancel_button = button("Cancel", "Stop, and keep the planes that are finished.", self._cancel)
+        self.review_button = button("Review", "Correct, accept and measure the results.", self.open_review)
+        self.project_button = button("", "A project saves your masks and edits as you go.", self._toggle_project)
+        self._job_status = JobStatus(self.loop.jobs)
+        self.hint, self.status, self.device = plain_text(), self._job_status.text, plain_text()
         self.device.setText("Device: chosen at the first run")
         self._lay_out()
 
@@ -68,26 +60,40 @@ class FewshotWidget(QWidget):
         self.segmenter_bar.reuse.toggled.connect(self._update)
         self.segmenter_bar.load_requested.connect(self._load)
         self.segmenter_bar.said.connect(self.status.setText)
-        self.run_button.clicked.connect(self._segment)
-        self.cancel_button.clicked.connect(self._cancel)
+        self.plot.stop_button.clicked.connect(self.loop.jobs.finish_early)
+        self.loop.jobs.progressed.connect(self._on_progress)
+        self.loop.jobs.busy_changed.connect(self._on_busy_changed)
+        self.loop.fitted.connect(self._on_fitted)
+        self.loop.project_changed.connect(self._on_project_changed)
+        self.destroyed.connect(self.loop.abandon)
         events = napari_viewer.layers.events
-        for emitter in (events.inserted, events.removed, events.renamed):
+        for emitter in (events.inserted, events.removed, events.renamed, events.reordered):
             emitter.connect(self._on_layers_changed)
         self._on_layers_changed()
 
     @property
     def is_running(self) -> bool:
-        return self._run is not None
+        return self.loop.jobs.is_busy
 
     @property
     def segmenter(self) -> Segmenter | None:
         """The last one that was learned or loaded. A run that fails leaves it as it was."""
         return self.segmenter_bar.segmenter
 
+    def open_review(self) -> Any:
+        dock, review = self._viewer.window.add_plugin_dock_widget("napari-fewshot", "Review and correct", tabify=True)
+        review.attach(self.loop)
+        dock.show()
+        dock.raise_()
+        # This selects the result, or the first correction would go into the reference's layer.
+        self.loop.go_to(self.loop.workspace.place)
+        return review
+
     def changeEvent(self, event: QEvent) -> None:  # noqa: N802
         # Closing the dock calls no close(); it only takes this widget out.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None and self._run:
-            self._run.abandon()
+        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+            self.loop.close_project()
+            self.loop.abandon()
         super().changeEvent(event)
 
     def _lay_out(self) -> None:
@@ -96,136 +102,136 @@ class FewshotWidget(QWidget):
         self.settings_box.setDuration(0)
         for part in (self.show_points, *(form.container.native for form in self.forms.values())):
             self.settings_box.addWidget(part)
-        choices = QWidget()
-        column = QVBoxLayout(choices)
-        column.setContentsMargins(0, 0, 0, 0)
-        steps = {"1. Learn from": self.references, "2. Segment": self.targets, "3. Method": self.method_box}
-        for heading, part in steps.items():
-            column.addWidget(QLabel(f"<b>{heading}</b>"))
-            column.addWidget(part)
-        column.addWidget(self.settings_box)
-        column.addStretch()
-        column.addWidget(self.segmenter_bar)
-        # Run stays in reach on a small screen, however far the settings unfold.
-        scrolling = QScrollArea()
-        scrolling.setWidget(choices)
-        scrolling.setWidgetResizable(True)
-        scrolling.setFrameShape(QFrame.Shape.NoFrame)
-        scrolling.setMinimumWidth(290)
-
-        buttons = QHBoxLayout()
-        buttons.addWidget(self.run_button, 2)
-        buttons.addWidget(self.cancel_button, 1)
+        self._layer_choices = column(
+            QLabel("<b>Learn from</b>"), self.references, QLabel("<b>Segment</b>"), self.targets
+        )
+        choices = column(self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method_box)
+        choices.layout().addWidget(self.settings_box)
+        choices.layout().addStretch()
+        choices.layout().addWidget(self.segmenter_bar)
         layout = QVBoxLayout(self)
-        layout.addWidget(scrolling, 1)
-        layout.addWidget(self.hint)
-        layout.addLayout(buttons)
-        for part in (self.plot, self.progress_bar, self.status, self.device):
+        # Run stays in reach on a small screen, however far the settings unfold.
+        layout.addWidget(scrolling(choices), 1)
+        buttons = row(self.run_button, self.cancel_button, self.review_button)
+        for part in (self.hint, buttons, self.plot, self._job_status, self.device):
             layout.addWidget(part)
 
-    def _on_layers_changed(self, _event: Any = None) -> None:
-        for layer in labels_layers(self._viewer):
-            layer.events.paint.connect(self._on_painted)
+    def _on_layers_changed(self, event: Any = None) -> None:
+        if event is not None and event.type == "inserted" and RESULT_MARK in event.value.metadata:
+            return  # A run may add hundreds, and none changes a choice.
+        for layer in self._viewer.layers:
+            layer.events.blending.connect(self._on_layers_changed)
+        for layer in label_sources(self._viewer):
             layer.events.set_data.connect(self._on_labels_redrawn)
-        if self._run:
-            self._run.drop_unwanted_targets()
+            if is_painted_on(layer):
+                layer.events.paint.connect(self._on_painted)
         self.references.refresh()
         self._update()
 
     def _on_painted(self, event: Any) -> None:
         self.references.note_painted(event.source)
+        is_reference = any(
+            labels is not None and labels.unique_id == event.source.unique_id for _, labels in self._pairs()
+        )
+        if is_reference and not self._what_is_missing():
+            self.loop.note_stroke()
 
     def _on_labels_redrawn(self, _event: Any = None) -> None:
-        if not self._run and not self.run_button.isEnabled():
+        if not self.is_running and not self.run_button.isEnabled():
             self.references.refresh()
             self._update()
 
     def _update(self) -> None:
         reuses, method = self.segmenter_bar.reuse.isChecked(), self.method_box.currentData()
-        self.targets.refresh([image for image, _ in self._pairs()])
+        is_partial = self.references.kind_box.currentData() in PARTIAL_KINDS
+        finished = [image for image, _ in self._pairs() if image is not None and image.ndim == 2 and not is_partial]
+        self.targets.refresh(finished + [labels for _, labels in self._pairs() if labels is not None])
         for name, form in self.forms.items():
             form.container.native.setVisible(name == method)
             form.container.enabled = not reuses
+        self.loop.is_quick = METHODS[method].is_quick and not reuses
         self.show_points.setVisible(METHODS[method].has_points)
         self.references.setEnabled(not reuses)
         self.method_box.setEnabled(not reuses)
-        self.segmenter_bar.load_button.setEnabled(not self._run)
-        missing = None if self._run else self._what_is_missing()
+        self.segmenter_bar.load_button.setEnabled(not self.is_running)
+        has_project = self.loop.workspace.project is not None
+        self._layer_choices.setVisible(not has_project)
+        self.project_button.setText(
+            "Close the project" if has_project else "Open a folder as a project\N{HORIZONTAL ELLIPSIS}"
+        )
+        missing = None if self.is_running else self._what_is_missing()
         self.hint.setText(missing or "")
         self.hint.setVisible(bool(missing))
-        self.run_button.setEnabled(not self._run and not missing)
+        self.run_button.setEnabled(not self.is_running and not missing)
         self.cancel_button.setEnabled(self.is_running)
-        self.progress_bar.setVisible(self.is_running)
 
     def _pairs(self) -> list[tuple[Any, Any]]:
-        return [] if self.segmenter_bar.reuse.isChecked() else self.references.pairs
+        needs_none = self.segmenter_bar.reuse.isChecked() or self.loop.workspace.project
+        return [] if needs_none else self.references.pairs
 
     def _what_is_missing(self) -> str | None:
-        missing = self.references.what_is_missing() if self._pairs() else None
-        return missing or (None if self.targets.chosen else "Open or tick an image to segment.")
+        if not self.segmenter_bar.reuse.isChecked() and not self.loop.has_accepted:
+            if self.loop.workspace.project:
+                return "Paint the object on one image, and accept it under Review."
+            if missing := self.references.what_is_missing():
+                return missing
+        return None if self.loop.workspace.project or self.targets.chosen else "Open or tick an image to segment."
 
-    def _segment(self) -> None:
-        method, kept = self.method_box.currentData(), self.segmenter
-        self._is_loading = False
-        if kept is not None and not self._pairs():
-            self._start(lambda _: kept, [], self.targets.chosen)
-        else:
-            self._start(partial(fit, method=method, **self.forms[method].options), self._pairs(), self.targets.chosen)
+    def _plan(self) -> Plan:
+        workspace, method = self.loop.workspace, self.method_box.currentData()
+        targets = workspace.sheets if workspace.project else workspace.take_up(self.targets.chosen)
+        pairs = [pair for pair in self._pairs() if self.references.is_ready(*pair)]
+        workspace.colours_from = [labels for _, labels in pairs if is_painted_on(labels)]
+        references = []
+        for image, labels in pairs:
+            (sheet,) = workspace.take_up([image], if_known=True)
+            planes = planes_of(channels_of(image, self._viewer), self._viewer)
+            references.append(Given(planes, snapshot(labels, image), self.references.kind_box.currentData(), sheet))
+        kept = self.segmenter if self.segmenter_bar.reuse.isChecked() else None
+        return Plan(method, self.forms[method].options, references, targets, kept, self.show_points.isChecked())
+
+    def _machine(self) -> dict[str, Any]:
+        options = self.forms[self.method_box.currentData()].options
+        return {name: value for name, value in options.items() if name in Settings.LOCATIONS}
 
     def _load(self, path: Path) -> None:
-        options = self.forms[self.method_box.currentData()].options
-        machine = {name: value for name, value in options.items() if name in Settings.LOCATIONS}
-        self._is_loading = True
-        self._start(lambda _: load(path, **machine), [], [])
+        machine = self._machine()
+        self.loop.jobs.add(lambda: Task(lambda: [load(path, **machine)], self._on_loaded, "Loaded."))
 
-    def _start(self, make_segmenter: Callable[[Any], Segmenter], pairs: list[Any], images: list[Any]) -> None:
-        try:
-            self._run = Run(self._viewer, pairs, images, make_segmenter, with_points=self.show_points.isChecked())
-        except FewshotError as error:
-            self.status.setText(str(error))
-            return
-        job = self._run.job
-        job.progressed.connect(self._on_progress)
-        job.fitted.connect(self._on_fitted)
-        job.ended.connect(self._on_ended)
-        self.plot.stop_button.clicked.connect(job.finish_early)
-        self.destroyed.connect(self._run.abandon)
-        self.plot.reset()
-        self._on_progress(Progress("Starting"))
+    def _toggle_project(self) -> None:
+        if self.loop.workspace.project:
+            self.loop.close_project()
+        elif name := QFileDialog.getExistingDirectory(self, "Open a folder of images"):
+            self.loop.open_project(Path(name))
+
+    def _on_project_changed(self) -> None:
+        if project := self.loop.workspace.project:
+            if (method := project.manifest.method) in self.forms:
+                self.method_box.setCurrentIndex(self.method_box.findData(method))
+                self.forms[method].restore(project.manifest.options)
+            self.segmenter_bar.reuse.setChecked(False)
+            self.open_review()
         self._update()
-        job.start()
 
     def _cancel(self) -> None:
-        if self._run:
-            self._run.job.cancel()
-            self.status.setText("Cancelling\N{HORIZONTAL ELLIPSIS}")
+        self.loop.jobs.cancel()
+        self.status.setText("Cancelling\N{HORIZONTAL ELLIPSIS}")
 
     def _on_progress(self, progress: Progress) -> None:
-        self.progress_bar.setRange(0, progress.total)
-        self.progress_bar.setValue(progress.done)
-        count = f": {progress.done} of {progress.total}" if progress.total else "\N{HORIZONTAL ELLIPSIS}"
-        self.status.setText(progress.task + count)
         if progress.figures:
             self.plot.add(progress)
 
-    def _on_fitted(self, segmenter: Segmenter) -> None:
-        self.plot.finish()
-        self.segmenter_bar.hold(segmenter, was_loaded=self._is_loading)
-        self.device.setText(f"Device: {segmenter.device}, preset {segmenter.settings['preset']}")
-
-    def _on_ended(self, message: str) -> None:
-        if self._run:
-            self.destroyed.disconnect(self._run.abandon)
-        self._run = None
-        self.plot.finish()
-        self.status.setText(message)
+    def _on_busy_changed(self) -> None:
+        if self.is_running:
+            self.plot.reset()
+        else:
+            self.plot.finish()
         self._update()
 
+    def _on_loaded(self, segmenter: Segmenter) -> None:
+        self._on_fitted(segmenter, was_loaded=True)
 
-def _text() -> QLabel:
-    """Layer names and errors go here, so it must not read them as HTML."""
-    label = QLabel()
-    label.setTextFormat(Qt.TextFormat.PlainText)
-    label.setWordWrap(True)
-    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-    return label
+    def _on_fitted(self, segmenter: Segmenter, *, was_loaded: bool = False) -> None:
+        self.plot.finish()
+        self.segmenter_bar.hold(segmenter, was_loaded=was_loaded)
+        self.device.setText(f"Device: {segmenter.device}, preset {segmenter.settings['preset']}")

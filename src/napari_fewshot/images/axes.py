@@ -1,7 +1,7 @@
 """Which axis holds the channels, and which two make a plane."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,3 +110,16 @@ class Planes:
 def _load(array: Any, index: Index) -> NDArray[Any]:
     part: NDArray[Any] = np.asanyarray(array[index])  # Keeps a masked array's mask.
     return part
+
+
+class Channels:
+    """Arrays of one shape, as one array with a last axis of channels. Only what is indexed is read."""
+
+    def __init__(self, images: Sequence[Planes]) -> None:
+        self._images = images
+        self.shape = (*images[0].shape, sum(image.channels for image in images))
+        self.dtype = np.result_type(*(image.array.dtype for image in images))
+
+    def __getitem__(self, index: Index) -> NDArray[Any]:
+        planes = [image.read(index[:-1]) for image in self._images]
+        return np.concatenate(planes, axis=-1)[..., index[-1]]

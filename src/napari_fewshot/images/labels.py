@@ -24,10 +24,14 @@ def decide(logits: NDArray[np.float32], classes: Sequence[int], shape: tuple[int
     labels = np.zeros(shape, label_dtype(classes))
     highest = np.zeros(shape, np.float32)
     for value, grid in zip(classes, logits, strict=True):
-        enlarged = np.asarray(Image.fromarray(grid).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
+        enlarged = enlarge(grid, shape)
         labels[enlarged > highest] = value
         np.maximum(highest, enlarged, out=highest)
     return labels
+
+
+def enlarge(grid: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    return np.asarray(Image.fromarray(grid).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
 def resize_mask(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:

@@ -2,17 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.images.axes import Planes, shape_mismatch
 from napari_fewshot.images.contrast import Picture, Window, render, typical_windows
+from napari_fewshot.images.examples import MAX_CLASSES, Example, classes_in
 from napari_fewshot.progress import raise_if_cancelled
-
-MAX_CLASSES = 32
 
 
 @dataclass(frozen=True)
@@ -32,55 +29,31 @@ class ReferenceSet:
     windows: tuple[Window, ...]
 
 
-def collect_references(pairs: Sequence[tuple[Planes, Any]]) -> ReferenceSet:
-    """One reference for each painted plane. A stack's other planes are unlabelled, not background."""
-    if not pairs:
+def collect_references(examples: Sequence[Example]) -> ReferenceSet:
+    if not examples:
         raise FewshotError("Give at least one reference: an image and its labels.")
-    painted: list[tuple[Picture, NDArray[Any], NDArray[np.bool_]]] = []
-    windows = []
-    for number, (planes, labels) in enumerate(pairs, start=1):
-        if tuple(labels.shape) != planes.shape:
-            raise shape_mismatch(tuple(planes.array.shape), tuple(labels.shape))
-        found_before = len(painted)
-        for index in planes.indices():
-            raise_if_cancelled()
-            values, known = _read_labels(labels[index])
-            if values.any():
-                rendering = render(planes.read(index))
-                painted.append((rendering.picture, values * rendering.valid, known & rendering.valid))
-                windows.append(rendering.windows)
-        if not any(values.any() for _, values, _ in painted[found_before:]):
-            raise FewshotError(f"The labels of reference {number} are empty. Paint the object, or leave it out.")
+    shown = []
+    windows: list[tuple[Window, ...]] = []
+    # Planes with an object come first, as an empty one's own window would blow up its noise.
+    for example in sorted(examples, key=lambda each: not each.labels.any()):
+        raise_if_cancelled()
+        usual = typical_windows(windows) if windows and not example.labels.any() else ()
+        rendering = render(example.image.read(example.index), usual)
+        if (known := example.known & rendering.valid).any():
+            shown.append((rendering.picture, example.labels * known, known))
+            windows += [] if usual else [rendering.windows]
 
-    classes = _find_classes([values for _, values, _ in painted])
-    references = tuple(
-        Reference(picture, np.stack([values == value for value in classes]), known)
-        for picture, values, known in painted
-        if values.any()
-    )
-    if not any((reference.known & ~reference.masks[0]).any() for reference in references):
-        raise FewshotError("The labels are all foreground. Leave some background at 0 to tell the object from.")
-    return ReferenceSet(references, classes, typical_windows(windows))
-
-
-def _read_labels(plane: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
-    """A plane's label values, and where they are known: everywhere but in a masked array's mask."""
-    plane = np.asanyarray(plane)
-    values = np.ma.filled(plane, 0)
-    if values.dtype.kind not in "buif":
-        raise FewshotError(f"Labels must be whole numbers, but these hold {values.dtype}.")
-    if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
-        raise FewshotError("Labels must be whole numbers, but these hold fractions or NaN.")
-    if values.min() < 0:
-        raise FewshotError(f"Labels are 0 for background and positive for classes, but these hold {values.min()}.")
-    return values, ~np.ma.getmaskarray(plane)
-
-
-def _find_classes(planes: Sequence[NDArray[Any]]) -> tuple[int, ...]:
-    classes = sorted({int(value) for plane in planes for value in np.unique(plane)} - {0})
+    classes = classes_in([labels for _, labels, _ in shown])
+    if not classes:
+        raise FewshotError("The references show no object. In scribbles, 1 is background and the classes start at 2.")
     if len(classes) > MAX_CLASSES:
         raise FewshotError(
             f"The labels hold {len(classes)} different values, and the limit is {MAX_CLASSES} classes. "
-            "If they number the objects of one class, give all the objects the same value (labels > 0)."
+            "If they number the objects of one class, set the label kind to objects."
         )
-    return tuple(classes)
+    references = tuple(
+        Reference(picture, np.stack([labels == value for value in classes]), known) for picture, labels, known in shown
+    )
+    if not any((reference.known & ~reference.masks[0]).any() for reference in references):
+        raise FewshotError("The labels are all foreground. Mark some background too, to tell the object from.")
+    return ReferenceSet(references, classes, typical_windows(windows))

@@ -7,12 +7,13 @@ from support import iou, scene
 
 from napari_fewshot.backbones.networks import stretch
 from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.examples import find_examples
 from napari_fewshot.images.references import collect_references
 from napari_fewshot.methods.mpa.views import OPERATIONS, Schedule, View, held_out_view, training_view
 from napari_fewshot.methods.shares import shares_of
 
 IMAGE, LABELS = scene(0)
-(REFERENCE,) = collect_references([(Planes(IMAGE, -1), LABELS)]).references
+(REFERENCE,) = collect_references(find_examples([(Planes(IMAGE, -1), LABELS)], ["classes"])).references
 COLOUR = View(stretch(REFERENCE.picture, 96), shares_of(REFERENCE, 96))
 GREY = View(COLOUR.pixels[:1].expand(3, -1, -1), COLOUR.truth)
 

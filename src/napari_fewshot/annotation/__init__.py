@@ -1,0 +1,1 @@
+"""The annotation loop, without a window: predict, review the worst, correct, improve."""

@@ -1,0 +1,77 @@
+"""Small pieces that both dock widgets are made of."""
+
+from collections.abc import Callable
+from typing import Any
+
+from qtpy.QtCore import Qt
+from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
+
+from napari_fewshot.gui.job_queue import JobQueue
+from napari_fewshot.progress import Progress
+
+
+def plain_text() -> QLabel:
+    """Layer names and errors go here, so it must not read them as HTML."""
+    label = QLabel()
+    label.setTextFormat(Qt.TextFormat.PlainText)
+    label.setWordWrap(True)
+    label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    return label
+
+
+def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
+    """It leaves the keyboard with the canvas, where the shortcuts are."""
+    made = QPushButton(text)
+    made.setToolTip(tooltip)
+    made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+    made.clicked.connect(lambda: action())
+    return made
+
+
+def row(*parts: QWidget) -> QWidget:
+    return _box(QHBoxLayout, parts)
+
+
+def column(*parts: QWidget) -> QWidget:
+    return _box(QVBoxLayout, parts)
+
+
+def _box(kind: Any, parts: tuple[QWidget, ...]) -> QWidget:
+    layout = kind(box := QWidget())
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addWidget(part)
+    return box
+
+
+def scrolling(content: QWidget) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidget(content)
+    area.setWidgetResizable(True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setMinimumWidth(290)
+    return area
+
+
+class JobStatus(QWidget):
+    def __init__(self, jobs: JobQueue, *, with_cancel: bool = False) -> None:
+        super().__init__()
+        self._jobs, self._bar, self.text = jobs, QProgressBar(), plain_text()
+        layout = QVBoxLayout(self)
+        layout.setContentsMargins(0, 0, 0, 0)
+        self._busy = row(self._bar, button("Cancel", "Keep what is done.", jobs.cancel)) if with_cancel else self._bar
+        layout.addWidget(self._busy)
+        layout.addWidget(self.text)
+        jobs.progressed.connect(self._on_progress)
+        jobs.said.connect(self.text.setText)
+        jobs.busy_changed.connect(self._on_busy_changed)
+        self._on_busy_changed()
+
+    def _on_busy_changed(self) -> None:
+        self._busy.setVisible(self._jobs.is_busy)
+
+    def _on_progress(self, progress: Progress) -> None:
+        self._bar.setRange(0, progress.total)
+        self._bar.setValue(progress.done)
+        count = f": {progress.done} of {progress.total}" if progress.total else "\N{HORIZONTAL ELLIPSIS}"
+        self.text.setText(progress.task + count)

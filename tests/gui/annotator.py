@@ -1,0 +1,53 @@
+"""A user who works through a project until the process is killed: annotator.py FOLDER TRUTH.npy SEEN.npz"""
+
+import sys
+import time
+from pathlib import Path
+
+import napari
+import numpy as np
+from qtpy.QtWidgets import QApplication
+
+folder, truth_file, seen_file = map(Path, sys.argv[1:])
+viewer = napari.Viewer()
+_, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+loop, truth, seen = widget.loop, np.load(truth_file), {}
+
+
+def wait(condition):
+    while not condition():
+        QApplication.processEvents()
+        time.sleep(0.005)
+
+
+def paint(where, value):
+    place, layer = loop.workspace.place, viewer.layers.selection.active
+    indices = [np.full(where.sum(), at) for at in place.region[:-2]] + list(np.nonzero(where))
+    layer.data_setitem(tuple(indices), value)
+
+
+def number_in_view():
+    return [place for sheet in loop.workspace.sheets for place in sheet.places()].index(loop.workspace.place)
+
+
+def correct_and_accept():
+    mask = truth[number := number_in_view()]
+    paint(mask, 1)
+    paint(~mask, 0)
+    seen[f"accepted {number}"] = mask
+    loop.accept()
+
+
+loop.open_project(folder)
+wait(lambda: not widget.is_running)
+correct_and_accept()
+wait(lambda: not widget.is_running)
+correct_and_accept()
+wait(lambda: widget.status.text().startswith("Segmenting: 1"))
+stripe = np.indices(truth[0].shape)[0] < 12
+paint(stripe, 2)
+seen[f"edited {number_in_view()}"] = stripe
+np.savez(seen_file, **seen)
+wait(lambda: loop.workspace.project.is_saved)
+print(widget.is_running, flush=True)
+napari.run()
