@@ -18,14 +18,16 @@ def test_the_linear_head_is_the_weighted_ridge():
     targets = shares[0, 0] - shares[0, 1]
     weights = torch.where(targets > 0, 1 / 10, 1 / 30).sqrt()
     weighted = tokens.T * weights / weights.mean()
-    expected = torch.linalg.solve(weighted @ tokens + torch.eye(8), weighted @ targets)
+    penalties = torch.diag(1 / torch.tensor([0.8] * 6 + [1.6] * 2))
+    expected = torch.linalg.solve(weighted @ tokens + penalties, weighted @ targets)
     assert_close(fit_patch_head([tokens], shares, torch.Generator()).linear_weights[:, 0], expected)
 
 
 def test_unknown_patches_are_left_out():
     tokens, shares = two_clusters(40, 0)
     shares[..., 20:] = 0
-    assert_close(fit_patch_head([tokens], shares, torch.Generator()).support, tokens[:20])
+    head, expected = (fit_patch_head([tokens[:end]], shares[..., :end], torch.Generator()) for end in (40, 20))
+    assert_close(head, expected)
 
 
 def test_many_references_are_sampled_with_their_labels(monkeypatch):

@@ -1,9 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 from support import iou, scene
 
-from napari_fewshot import fit
+from napari_fewshot import fit, load
+from napari_fewshot.backbones.device import choose_device
+from napari_fewshot.backbones.sam import Sam
+from napari_fewshot.files.archive import read_archive
+from napari_fewshot.methods.probe.edges import refine_edges
 
 QUICK = {"device": "cpu", "size": 224}
 
@@ -48,3 +53,29 @@ def test_real_nuclei_are_pixel_sharp_from_one_reference(test_data):
     images = np.stack([Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files])
     masks = np.stack([Image.open(file) for file in files])
     assert iou(fit([(images[0], masks[0])], "probe").predict(images[1:]), masks[1:]) > 0.78
+
+
+def test_the_references_choose_the_scale_and_a_saved_segmenter_keeps_it(tmp_path):
+    for reference, side in ((scene(0), 336), (spots(0, 20), 448)):
+        segmenter = fit([reference], device="cpu")
+        segmenter.save(tmp_path / "saved.fewshot")
+        assert read_archive(tmp_path / "saved.fewshot")[1]["side"] == side
+        np.testing.assert_array_equal(
+            load(tmp_path / "saved.fewshot").predict(reference[0]), segmenter.predict(reference[0])
+        )
+
+
+def test_sam_sharpens_a_rough_edge_and_invents_nothing():
+    image, labels = scene(0, (128, 128))
+    sam = Sam("facebook/sam2.1-hiera-tiny", 512, choose_device("cpu"))
+    rough = torch.from_numpy(np.where(np.roll(labels == 3, 3, 0), 0.1, -0.1)).float()
+    (embedding,) = sam.encode([image])
+    assert iou(refine_edges(rough, sam, embedding), labels == 3) > iou(rough, labels == 3) + 0.05
+    assert (refine_edges(-rough.abs(), sam, embedding) < 0).all()
+
+
+def test_the_best_preset_runs_with_sam():
+    small = {"backbone": "facebook/dinov2-with-registers-small", "sam": "facebook/sam2.1-hiera-tiny"}
+    segmenter = fit([scene(0)], preset="best", **small, **QUICK)
+    assert segmenter.settings["edges"] == "sam"
+    assert iou(segmenter.predict(scene(1)[0]), scene(1)[1]) > 0.93
