@@ -26,11 +26,12 @@ OURS = ["probe-light", "probe-best", "cps-light", "mpa-light"]
 SEEN_IMAGES = 20
 
 
-def ours(method, preset, references):
-    return fit(references, method, preset=preset).predict
+def ours(method, preset, references, **options):
+    return fit(references, method, preset=preset, **options).predict
 
 
 ROWS = {name: partial(ours, *name.split("-")) for name in OURS} | RIVALS
+ROWS["probe-light-448"] = partial(ours, "probe", "light", size=448)  # What it picks for small or thin objects.
 
 
 def score(learn, folder, shots):
