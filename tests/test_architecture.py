@@ -15,6 +15,8 @@ LAYERS = [
     {"annotation", "batch", "drawn_samples", "pretraining", "sample"},
     {"evaluation"},
     {"segmenter"},
+    {"lazy"},
+    {"predictor"},
     {"methods"},
     {"backbones", "settings"},
     {"files"},

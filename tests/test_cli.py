@@ -49,7 +49,7 @@ def test_a_bad_file_is_named_and_the_rest_are_done(folder, tmp_path):
     result = fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS)
     assert result.exit_code == 1
     assert "0 [b]cut.png: image file is truncated" in result.stderr
-    assert sorted(file.name for file in (tmp_path / "out").iterdir()) == ["a.jpg.png", "a.png.png"]
+    assert sorted(file.name for file in (tmp_path / "out").glob("*.png")) == ["a.jpg.png", "a.png.png"]
 
 
 def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
@@ -58,7 +58,10 @@ def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
     with Image.open("out/a.png") as corrected:
         corrected.putpixel((0, 0), 9)
         corrected.save("out/a.png")
-    assert "1 written to out, 1 kept" in fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS).stdout
+    assert (
+        "0 written to out, 1 kept, 0 failed, 1 already done"
+        in fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS).stdout
+    )
     assert read_labels(tmp_path / "out/a.png")[0, 0] == 9
 
 

@@ -9,6 +9,15 @@ contributions:
     - id: napari-fewshot.review
       title: Review and correct
       python_name: napari_fewshot.gui.review:ReviewWidget
+    - id: napari-fewshot.folder
+      title: Segment a folder
+      python_name: napari_fewshot.gui.folder:FolderWidget
+    - id: napari-fewshot.read
+      title: Open an image with its axes and pixel size
+      python_name: napari_fewshot.gui.files:get_reader
+    - id: napari-fewshot.write
+      title: Save labels like their image
+      python_name: napari_fewshot.gui.files:write_like_image
     - id: napari-fewshot.coins
       title: Open the coins sample
       python_name: napari_fewshot.sample:coin_layers
@@ -26,10 +35,22 @@ contributions:
       display_name: Segment from examples
     - command: napari-fewshot.review
       display_name: Review and correct
+    - command: napari-fewshot.folder
+      display_name: Segment a folder
+  readers:
+    - command: napari-fewshot.read
+      filename_patterns: ["*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.dcm", "*.nii", "*.nii.gz", "*.zarr"]
+      accepts_directories: true
+  writers:
+    - command: napari-fewshot.write
+      display_name: Labels like their image, or polygons
+      layer_types: ["labels"]
+      filename_extensions: [".tif", ".tiff", ".png", ".nii", ".nii.gz", ".zarr", ".geojson"]
   menus:
     napari/layers/segment:
       - command: napari-fewshot.segment
       - command: napari-fewshot.review
+      - command: napari-fewshot.folder
   sample_data:
     - command: napari-fewshot.coins
       key: coins

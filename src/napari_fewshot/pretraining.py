@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, cast
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import draw_episodes
+from napari_fewshot.evaluation.published import open_dataset
 from napari_fewshot.images.examples import find_examples
 from napari_fewshot.images.references import Reference, collect_references
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS, MpaSettings
@@ -15,7 +15,7 @@ from napari_fewshot.segmenter import resolve_settings
 
 def pretrain(folder: Path, output: Path, options: Mapping[str, Any]) -> None:
     """`options` are MPA's. The learning rate defaults to twice the adaptation's, as in the paper."""
-    dataset = Dataset(folder)
+    dataset = open_dataset(folder)
     resolved, device = resolve_settings("mpa", {"steps": PRETRAINING_STEPS, **options})
     settings = cast(MpaSettings, resolved)
     if settings.steps == 0:

@@ -1,9 +1,11 @@
 """Progress and cancelling, for any depth of call, without a parameter on every function."""
 
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from napari_fewshot.errors import CancelledError
 
@@ -46,6 +48,34 @@ def watch(
         yield
     finally:
         _watcher.reset(token)
+
+
+@contextmanager
+def handing_over() -> Iterator[Callable[[Callable[..., Any]], Callable[..., Any]]]:
+    """Yields a decorator for work on other threads: it is watched as this thread is, and cancelled with the block."""
+    outer, has_ended = _watcher.get(), threading.Event()
+
+    def is_cancelled() -> bool:
+        return has_ended.is_set() or (outer is not None and outer.cancelled())
+
+    def decorate(work: Callable[..., Any]) -> Callable[..., Any]:
+        def watched(*arguments: object) -> Any:
+            with watch(show, cancelled=is_cancelled):
+                raise_if_cancelled()
+                return work(*arguments)
+
+        return watched
+
+    def show(progress: Progress) -> None:
+        if outer:
+            with showing:
+                outer.show(progress)
+
+    showing = threading.Lock()
+    try:
+        yield decorate
+    finally:
+        has_ended.set()
 
 
 def is_watched() -> bool:

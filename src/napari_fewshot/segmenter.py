@@ -1,41 +1,37 @@
 """Fit, predict, save and load: planes -> pictures -> method -> labels."""
 
-import math
 import os
-import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
-from uuid import uuid4
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.archive import Arrays, read_archive, write_archive
+from napari_fewshot.files.archive import Arrays, checksum, read_archive, write_archive
 from napari_fewshot.images.axes import Index, Planes, as_array, find_channel_axis
-from napari_fewshot.images.contrast import Rendering, Window, render
-from napari_fewshot.images.doubt import doubt_of, margins_of
+from napari_fewshot.images.contrast import Window
 from napari_fewshot.images.examples import Example, LabelKind, find_examples
-from napari_fewshot.images.labels import Labels, decide, label_dtype
+from napari_fewshot.images.labels import Labels, label_dtype
 from napari_fewshot.images.references import collect_references
+from napari_fewshot.images.scale import Scale, cut_large_examples, typical_scale
+from napari_fewshot.lazy import predict_lazily
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
-from napari_fewshot.methods.protocol import Scores
-from napari_fewshot.progress import raise_if_cancelled, report
+from napari_fewshot.predictor import PlaneResult, Predictor
+from napari_fewshot.progress import report
 from napari_fewshot.settings import Settings
 
 if TYPE_CHECKING:
     from napari_fewshot.backbones.device import Device
 
 ChannelAxis = int | Literal["auto"] | None
+PixelSize = float | tuple[float, float] | None
 
 # Grey, RGB and RGBA can stand in for one another.
 _PICTURE_CHANNELS = {1, 3, 4}
-# One call already fills the device; dask's threads would only multiply the memory.
-_one_at_a_time = threading.Lock()
 
 
 class _Header(BaseModel):
@@ -48,20 +44,7 @@ class _Header(BaseModel):
     channel_axis: int | None
     """Counted from the end, so that it fits a plane and a stack alike."""
     windows: tuple[Window, ...]
-
-
-@dataclass(frozen=True)
-class PlaneResult:
-    image: int
-    """Its image's position among those given."""
-    index: Index
-    labels: Labels
-    margins: NDArray[np.float32]
-    """How far each cell of a grid over the plane is from another label, as a logit."""
-    doubt: float
-    """From 0 to 1; it ranks planes by their likely error."""
-    points: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
-    """The method's named points, as (row, column) in the plane's pixels."""
+    scale: Scale | None = None
 
 
 class Segmenter:
@@ -69,7 +52,13 @@ class Segmenter:
 
     def __init__(self, header: _Header, settings: Settings, device: "Device", learned: Arrays) -> None:
         self._header, self._device, self._learned = header, device, learned
-        self._model = find_method(header.method).model(settings, device, learned)
+        model = find_method(header.method).model(settings, device, learned)
+        self.predictor = Predictor(model, device, settings, header.classes, header.windows, header.scale)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a cluster, whose workers each choose their own device."""
+        machine = {name: getattr(self.predictor.settings, name) for name in Settings.LOCATIONS}
+        return _restore, (self._header, dict(self._learned), machine)
 
     def __repr__(self) -> str:
         return f"<Segmenter {self.method} ({self.settings['preset']}), classes {self.classes}, on {self.device}>"
@@ -91,12 +80,17 @@ class Segmenter:
     def device(self) -> str:
         return self._device.description
 
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for segmenters that were fitted alike."""
+        return checksum(self._header.model_dump_json(), self._learned)
+
     @property
     def batch_size(self) -> int:
         """How many planes the device takes at once."""
         return self._device.batch_size
 
-    def predict(self, image: Any, *, channel_axis: ChannelAxis = "auto") -> Any:
+    def predict(self, image: Any, *, channel_axis: ChannelAxis = "auto", pixel_size: PixelSize = None) -> Any:
         """Segment a plane or a stack.
 
         Parameters
@@ -104,6 +98,8 @@ class Segmenter:
         image : array, (..., height, width), with or without a channel axis
         channel_axis : int, None or "auto"
             None for no channels; "auto" for where the references had them.
+        pixel_size : float or (height, width), optional
+            In the unit that `fit` was given. With both known, the image is seen at the references' scale.
 
         Returns
         -------
@@ -111,8 +107,10 @@ class Segmenter:
             For a dask array, a lazy dask array.
         """
         planes = image if isinstance(image, Planes) else self._as_planes(as_array(image), channel_axis)
+        planes = _with_pixel_size(planes, pixel_size)
         if hasattr(planes.array, "rechunk"):
-            return self._predict_lazily(planes)
+            self.check(planes)
+            return predict_lazily(self, planes)
         return self.predict_all([planes])[0]
 
     def predict_all(self, images: Sequence[Planes]) -> list[Labels]:
@@ -134,33 +132,15 @@ class Segmenter:
 
         A class needs a probability above `threshold`. The images must have passed `check`.
         """
-        work = iter(work)
-        while batch := list(islice(work, self.batch_size)):
-            raise_if_cancelled()
-            renderings = [render(images[number].read(index), self._header.windows) for number, index in batch]
-            for (number, index), rendering, scores in zip(batch, renderings, self._score(renderings), strict=True):
-                shape = rendering.valid.shape
-                logits = scores.logits - math.log(threshold / (1 - threshold))
-                labels = decide(logits, self.classes, shape) * rendering.valid
-                points = {name: shares * shape - 0.5 for name, shares in scores.points.items()}
-                yield PlaneResult(number, index, labels, margins_of(logits), doubt_of(logits), points)
+        return self.predictor.predict_planes(images, work, threshold)
 
     def check(self, planes: Planes) -> None:
         """Raise if this image's channels cannot be those of the references."""
         _check_channels(planes, self._header.channels)
+        planes.check_has(self.predictor.settings.channels)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         write_archive(Path(path), self._header.model_dump(mode="json"), self._learned)
-
-    def _score(self, renderings: Sequence[Rendering]) -> list[Scores]:
-        from napari_fewshot.backbones.device import explaining_out_of_memory
-
-        nothing = Scores(np.full((len(self.classes), 1, 1), -100, np.float32))
-        blank = [rendering.is_blank for rendering in renderings]
-        pictures = [rendering.picture for rendering, skip in zip(renderings, blank, strict=True) if not skip]
-        with _one_at_a_time, explaining_out_of_memory(self._device):
-            scores = iter(self._model.score(pictures))
-        return [nothing if skip else next(scores) for skip in blank]
 
     def _as_planes(self, array: Any, channel_axis: ChannelAxis) -> Planes:
         if channel_axis != "auto":
@@ -172,18 +152,6 @@ class Segmenter:
         _check_channels(planes, self._header.channels, hint)
         return planes
 
-    def _predict_lazily(self, planes: Planes) -> Any:
-        self.check(planes)
-        array = planes.array
-        array = array[..., None] if planes.channel_axis is None else np.moveaxis(array, planes.channel_axis, -1)
-        whole = [*(axis % len(planes.shape) for axis in planes.plane_axes), len(planes.shape)]
-        return array.rechunk({axis: -1 if axis in whole else self.batch_size for axis in range(array.ndim)}).map_blocks(
-            lambda block: self.predict(Planes(block, -1, planes.plane_axes)),
-            drop_axis=array.ndim - 1,
-            meta=np.empty((0,) * len(planes.shape), label_dtype(self.classes)),
-            name=f"fewshot-{uuid4().hex}",
-        )
-
 
 def fit(
     references: Iterable[tuple[Any, Any]],
@@ -191,6 +159,7 @@ def fit(
     *,
     channel_axis: ChannelAxis = "auto",
     label_kind: LabelKind = "auto",
+    pixel_size: PixelSize = None,
     **options: Any,
 ) -> Segmenter:
     """Learn to segment what the references' labels mark.
@@ -205,16 +174,22 @@ def fit(
         "auto" takes the axis that an image has and its labels lack.
     label_kind : "auto", "classes", "objects", "scribbles" or "part"
         What the labels are. "auto" takes them for complete masks, of classes or of numbered objects.
+    pixel_size : float or (height, width), optional
+        Of the references. Use metres if the segmenter will also get files that state theirs.
     **options
         The method's settings, such as `preset` and `device`.
     """
     find_method(method).settings.checked(options)  # Before the slow imports.
     pairs = [_as_pair(reference, channel_axis) for reference in references]
+    pairs = [(_with_pixel_size(image, pixel_size), labels) for image, labels in pairs]
     return fit_examples(find_examples(pairs, [label_kind] * len(pairs)), method, options)
 
 
 def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str, Any]) -> Segmenter:
-    collected = collect_references(examples)
+    asked = find_method(method).settings.checked(options)
+    if asked.tiling != "whole":
+        examples = cut_large_examples(examples)
+    collected = collect_references(examples, asked.channels)
     richest = max((example.image for example in examples), key=lambda planes: planes.channels)
     for example in examples:
         _check_channels(example.image, richest.channels)
@@ -232,22 +207,27 @@ def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str,
         channels=richest.channels,
         channel_axis=None if richest.channel_axis is None else richest.channel_axis % ndim - ndim,
         windows=collected.windows,
+        scale=typical_scale(examples),
     )
     return Segmenter(header, settings, device, learned)
 
 
 def load(path: str | os.PathLike[str], **options: Any) -> Segmenter:
-    """Open a saved segmenter. Options may set `device` and `cache_dir`, or say where the weights now are."""
+    """Open a saved segmenter. Options may set `device`, `cache_dir` and `tiling`, or say where the weights now are."""
     content, learned = read_archive(Path(path))
     try:
         header = _Header.model_validate(content)
     except ValidationError as error:
         raise FewshotError(f"{path} is a napari-fewshot file, but not a segmenter.") from error
-    changeable = find_method(header.method).settings.LOCATIONS
+    changeable = (*find_method(header.method).settings.LOCATIONS, "tiling")
     if fixed := [name for name in options if name not in changeable]:
         raise FewshotError(
             f"A saved segmenter's '{fixed[0]}' cannot be changed. Only these can: {', '.join(changeable)}."
         )
+    return _restore(header, learned, options)
+
+
+def _restore(header: _Header, learned: Arrays, options: dict[str, Any]) -> Segmenter:
     settings, device = resolve_settings(header.method, header.settings | options)
     return Segmenter(
         header.model_copy(update={"settings": settings.model_dump(mode="json")}), settings, device, learned
@@ -276,6 +256,15 @@ def _as_pair(reference: Any, channel_axis: ChannelAxis) -> tuple[Planes, Any]:
     if channel_axis == "auto":
         return Planes(image, find_channel_axis(tuple(image.shape), tuple(labels.shape))), labels
     return Planes(image, channel_axis), labels
+
+
+def _with_pixel_size(planes: Planes, pixel_size: PixelSize) -> Planes:
+    if pixel_size is None:
+        return planes
+    sizes = np.ravel(pixel_size).astype(float)
+    if len(sizes) not in (1, 2) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise FewshotError(f"pixel_size must be one or two positive numbers, not {pixel_size!r}.")
+    return replace(planes, pixel_size=(float(sizes[0]), float(sizes[-1])))
 
 
 def _check_channels(planes: Planes, expected: int, hint: str = "") -> None:

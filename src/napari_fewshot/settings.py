@@ -2,11 +2,18 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from napari_fewshot.errors import FewshotError
+
+
+def as_list(value: Any) -> Any:
+    """Accept "4,8,12" and a single number too."""
+    if isinstance(value, str):
+        return value.replace(",", " ").split()
+    return [value] if isinstance(value, int) else value
 
 
 class Settings(BaseModel):
@@ -21,6 +28,12 @@ class Settings(BaseModel):
 
     preset: Literal["auto", "light", "paper"] = Field(
         "auto", description="paper: as published. light: for a laptop. auto: paper on CUDA, if the method has it."
+    )
+    tiling: Literal["auto", "whole", "tiles"] = Field(
+        "auto", description="See a plane whole, or in tiles of the references' size. auto decides for each image."
+    )
+    channels: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] | None = Field(
+        None, min_length=1, description="The channels to use, counted from 0, such as 3,2,1. By default, all."
     )
     # These two describe the machine, so a saved segmenter leaves them out.
     device: str = Field(

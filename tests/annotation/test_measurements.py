@@ -4,8 +4,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
 
-from napari_fewshot.annotation.measurements import Subject, measure, totals, write_csv
+from napari_fewshot.annotation.measurements import Subject, measure, totals
 from napari_fewshot.annotation.sheet import Sheet
+from napari_fewshot.files.tables import write_csv
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.objects import split_objects
 

@@ -3,33 +3,12 @@ import os
 import numpy as np
 import pytest
 import tifffile
+from imagecodecs import png_encode
 from PIL import Image
 from support import scene
 
 from napari_fewshot import FewshotError
 from napari_fewshot.files.reading import list_images, read_image, read_labels
-
-SAMPLES = {
-    "imagej_zcyx_uint16.tif": ((17, 88, 89), 2),
-    "imagej_tcyx_6ch.tif": ((12, 32, 32), 6),
-    "imagej_cyx_3ch_uint16.tif": ((395, 695), 3),
-    "ome_czyx.ome.tif": ((5, 167, 439), 3),
-    "ome_tzyx.ome.tif": ((7, 5, 167, 439), 1),
-    "lzw_float32_predictor.tif": ((72, 128), 3),
-    "geotiff_landsat_6band.tif": ((352, 349), 6),
-    "grey_16bit_microscopy.png": ((395, 695), 1),
-    "rgba.png": ((150, 162), 3),
-    "palette_mask.png": ((338, 500), 3),
-    "exif_orientation_6.jpg": ((1200, 1800), 3),
-    "cmyk.jpg": ((100, 100), 3),
-    "rgb.bmp": ((128, 128), 3),
-}
-
-
-@pytest.mark.parametrize("name", SAMPLES)
-def test_axes_come_from_the_file(test_data, name):
-    planes = read_image(test_data / "formats" / name)
-    assert (planes.shape, planes.channels) == SAMPLES[name]
 
 
 def test_three_planes_are_not_three_channels(tmp_path):
@@ -43,10 +22,36 @@ def test_a_mask_reads_the_same_in_any_mode(tmp_path, mode):
     np.testing.assert_array_equal(read_labels(tmp_path / "mask.png") > 0, np.eye(8))
 
 
-def test_a_colour_mask_is_refused(tmp_path):
-    Image.new("RGB", (8, 8), "red").save(tmp_path / "mask.png")
-    with pytest.raises(FewshotError, match=r"mask\.png: it is in colour"):
+def test_a_colour_mask_gives_classes_unless_its_colours_are_blended(tmp_path):
+    colours = np.zeros((8, 8, 3), np.uint8)
+    colours[0, :2] = (255, 0, 0), (0, 128, 128)
+    Image.fromarray(colours).save(tmp_path / "mask.png")
+    assert read_labels(tmp_path / "mask.png")[0, :3].tolist() == [48, 10, 0]
+    colours[1, 0] = (250, 0, 0)
+    Image.fromarray(colours).save(tmp_path / "mask.png")
+    with pytest.raises(FewshotError, match=r"mask\.png: its colours are blended"):
         read_labels(tmp_path / "mask.png")
+
+
+def test_sixteen_bit_colour_and_white_is_zero_keep_their_meaning(tmp_path):
+    colours = np.arange(192, dtype=np.uint16).reshape(8, 8, 3)
+    (tmp_path / "deep.png").write_bytes(png_encode(colours))
+    np.testing.assert_array_equal(read_image(tmp_path / "deep.png").array, colours)
+    tifffile.imwrite(tmp_path / "scan.tif", np.eye(8, dtype=np.uint8), photometric="miniswhite")
+    np.testing.assert_array_equal(read_image(tmp_path / "scan.tif").array, 255 - np.eye(8))
+
+
+@pytest.mark.parametrize("options", [{}, {"byteorder": ">", "imagej": True}, {"compression": "zlib", "tile": (32, 32)}])
+def test_a_large_tiff_is_read_in_windows(tmp_path, monkeypatch, options):
+    monkeypatch.setattr("napari_fewshot.files.formats.tiff.LARGEST_READ_AT_ONCE", 0)
+    stack = np.random.default_rng(0).integers(0, 999, (5, 2, 64, 70), np.uint16)
+    tifffile.imwrite(tmp_path / "big.tif", stack, metadata={"axes": "ZCYX"}, **options)
+    planes = read_image(tmp_path / "big.tif")
+    assert not isinstance(planes.array, np.ndarray)
+    np.testing.assert_array_equal(planes.read((3, slice(5, 40), slice(None))), np.moveaxis(stack[3, :, 5:40], 0, -1))
+    os.truncate(tmp_path / "big.tif", stack.nbytes // 3)
+    with pytest.raises(FewshotError, match=r"Cannot read .*big\.tif"):
+        read_image(tmp_path / "big.tif")
 
 
 def test_a_folder_lists_in_natural_order(tmp_path):

@@ -37,7 +37,7 @@ def test_labels_one_pixel_off_get_both_shapes():
         (np.zeros(64), "no plane"),
         (np.zeros((0, 9, 9)), "no plane"),
         (np.zeros((9, 9), complex), "real numbers"),
-        (np.broadcast_to(0, (20_000, 20_000)), "120 megapixels"),
+        (np.broadcast_to(np.uint8(0), (200_000, 200_000)), "10,000 megapixels"),
     ],
 )
 def test_what_cannot_be_segmented_is_refused(array, message):

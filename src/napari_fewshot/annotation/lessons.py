@@ -51,11 +51,12 @@ class Lessons:
                     whole[place] = example
         for place, record in self._choose_accepted():
             labels = record.labels(place.sheet.plane_shape)
-            examples.append(Example(place.sheet.read(), place.region, labels, np.ones(labels.shape, bool)))
+            examples.append(Example(place.sheet.read(), place.region, labels, np.ones(labels.shape, bool), record.tile))
         for place, record in self._edited:
             if record.edits:
                 known = record.edits.unpack() > 0
-                examples.append(Example(place.sheet.read(), place.region, record.labels(known.shape) * known, known))
+                labels = record.labels(known.shape) * known
+                examples.append(Example(place.sheet.read(), place.region, labels, known, record.tile or known.shape))
         return examples, whole
 
     def _choose_accepted(self) -> list[tuple[Place, Record]]:

@@ -1,10 +1,7 @@
 """Area, count and mean intensity, by class or by object, in a layer's units."""
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from io import StringIO
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,9 +9,9 @@ from numpy.typing import NDArray
 
 from napari_fewshot.annotation.record import Record
 from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.files.atomic import write_atomically
 from napari_fewshot.images.examples import classes_in
 from napari_fewshot.images.objects import split_objects
+from napari_fewshot.images.units import in_handy_unit
 from napari_fewshot.progress import report
 
 Row = dict[str, Any]
@@ -34,8 +31,9 @@ class Measured:
 class Subject:
     sheet: Sheet
     records: Sequence[Record]
-    pixel_area: float = 1.0
-    unit: str = "pixel\N{SUPERSCRIPT TWO}"
+    pixel_area: float | None = None
+    """None for what the image's file says."""
+    unit: str = ""
     wants_numbers: bool = False
 
 
@@ -48,6 +46,9 @@ def measure(subjects: Sequence[Subject], names: Mapping[int, str]) -> Iterator[M
     done = 0
     for subject in subjects:
         sheet = subject.sheet
+        if subject.pixel_area is None and any(record.state != "new" for record in subject.records):
+            (height, width), unit = in_handy_unit(sheet.read().pixel_size)
+            subject = replace(subject, pixel_area=height * width, unit=unit + "\N{SUPERSCRIPT TWO}")
         result = Measured(sheet, [], [], np.zeros(sheet.shape, np.uint32) if subject.wants_numbers else None)
         for place, record in zip(sheet.places(), subject.records, strict=True):
             if record.state != "new":
@@ -71,25 +72,11 @@ def totals(rows: Sequence[Row]) -> list[Row]:
     return result
 
 
-def write_csv(path: Path, rows: Sequence[Row]) -> None:
-    text = StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(name for row in rows for name in row)))
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    write_atomically(path, text.getvalue().encode("utf-8-sig"))  # Excel needs the mark to read UTF-8.
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, str):  # A spreadsheet would run a name such as "=A1" as a formula.
-        return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return "" if np.isnan(value) else value
-
-
 def _measure_plane(result: Measured, subject: Subject, place: Place, record: Record, names: Mapping[int, str]) -> None:
     labels, image = record.labels(place.sheet.plane_shape), place.sheet.read().read(place.region)
     for value, name in names.items():
         mask = labels == value
-        objects, pixels = split_objects(mask), image[mask]
+        objects, pixels = split_objects(mask), np.ma.filled(image[mask].astype(float), np.nan)
         shared = {"image": place.sheet.name, "plane": place.plane, "state": record.state, "label": value, "class": name}
         (whole,) = _sizes(np.zeros(len(pixels), int), 1, pixels, subject)
         result.classes.append(shared | {"count": int(objects.max())} | whole)
@@ -100,7 +87,10 @@ def _measure_plane(result: Measured, subject: Subject, place: Place, record: Rec
 
 
 def _sizes(groups: NDArray[Any], count: int, pixels: NDArray[Any], subject: Subject) -> list[Row]:
-    columns = {"area": np.bincount(groups, minlength=count) * subject.pixel_area, "unit": np.full(count, subject.unit)}
+    columns = {
+        "area": np.bincount(groups, minlength=count) * (subject.pixel_area or 1),
+        "unit": np.full(count, subject.unit),
+    }
     for number, channel in enumerate(pixels.T):
         has_data = np.isfinite(channel)
         sums, sizes = (np.bincount(groups[has_data], weights, count) for weights in (channel[has_data], None))

@@ -132,7 +132,7 @@ class _ImageCache(LRUCache[object, Planes]):
     """The newest image always fits, or a long stack would be read again for each of its planes."""
 
     def getsizeof(self, value: Planes) -> float:  # type: ignore[override]
-        return float(min(value.array.nbytes, self.maxsize / 2))
+        return float(min(getattr(value.array, "nbytes", 2**20), self.maxsize / 2))
 
 
 @cached(_ImageCache(2**30), key=_version, lock=threading.Lock())

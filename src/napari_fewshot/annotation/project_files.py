@@ -27,6 +27,7 @@ FORMAT_VERSION = 1
 class PlaneEntry(BaseModel):
     doubt: float | None = None
     """None until the plane is predicted."""
+    tile: tuple[int, int] | None = None
     edited_at: int = 0
     accepted_at: int = 0
 
@@ -78,7 +79,7 @@ class ProjectFiles:
             labels = _read_plane(mask_file, place)
             if not is_untouched_result(mask_file):
                 return Record(None, edits_of(labels, True), accepted_at=entry.accepted_at or time.time_ns())
-            record = replace(record, prediction=Prediction(Packed.of(labels), entry.doubt))
+            record = replace(record, prediction=Prediction(Packed.of(labels), entry.doubt, tile=entry.tile))
         else:
             record = replace(record, accepted_at=0)
         if edits_file.exists() and (edits := _read_plane(edits_file, place)).any():
@@ -94,7 +95,8 @@ class ProjectFiles:
         self._set_aside_if_changed_elsewhere(mask_file)
         write_labels(mask_file, record.labels(shape))
         self._versions[mask_file], self._on_disk[place] = mask_file.stat().st_mtime_ns, record
-        entry = PlaneEntry(doubt=record.doubt, edited_at=record.edited_at, accepted_at=record.accepted_at)
+        tile = record.prediction.tile if record.prediction else None
+        entry = PlaneEntry(doubt=record.doubt, tile=tile, edited_at=record.edited_at, accepted_at=record.accepted_at)
         self.manifest.images[place.sheet.name].planes[place.plane] = entry
 
     def _set_aside_if_changed_elsewhere(self, file: Path) -> None:
@@ -110,10 +112,10 @@ class ProjectFiles:
 
 
 def _read_plane(file: Path, place: Place) -> NDArray[Any]:
-    labels = read_labels(file)
+    labels = np.ma.filled(read_labels(file), 0)
     if labels.shape != place.sheet.plane_shape:
         raise FewshotError(f"{file} has shape {labels.shape}, but its image has {place.sheet.plane_shape}.")
-    return labels
+    return np.asarray(labels)
 
 
 def _read_manifest(file: Path) -> Manifest:

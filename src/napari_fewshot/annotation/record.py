@@ -35,6 +35,7 @@ class Prediction:
     """0 to 15, on a grid over the plane."""
     is_reference: bool = False
     """These are the user's own labels, copied from a reference."""
+    tile: tuple[int, int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +58,15 @@ class Record:
     @property
     def doubt(self) -> float | None:
         return self.prediction.doubt if self.prediction else None
+
+    @property
+    def tile(self) -> Any:
+        """A plane is learned from at the scale at which it was predicted."""
+        return (
+            (self.prediction.tile or self.prediction.labels.shape)
+            if self.prediction and self.doubt is not None
+            else None
+        )
 
     def labels(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """What the user sees. It may be read-only."""

@@ -16,8 +16,9 @@ from napari_fewshot.annotation.sheet import Place, Sheet
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.examples import Example
+from napari_fewshot.predictor import PlaneResult
 from napari_fewshot.progress import report
-from napari_fewshot.segmenter import PlaneResult, Segmenter
+from napari_fewshot.segmenter import Segmenter
 
 Learn = Callable[[Sequence[Example]], Segmenter]
 
@@ -47,6 +48,7 @@ class Round:
         self.in_view: Place | None = None
         """This plane goes next. It may be set at any time."""
         self.done = 0
+        self._tile: tuple[int, int] | None = None
         self.failures: dict[Sheet, str] = {}
 
     def run(self) -> Iterator[Segmenter | Expectation | Predicted]:
@@ -63,7 +65,7 @@ class Round:
         while batch := list(islice(work, segmenter.batch_size)):
             indices = [(number, place.region) for number, (place, _) in enumerate(batch)]
             for result in segmenter.predict_planes([image for _, image in batch], indices, self._threshold):
-                self.done += 1
+                self.done, self._tile = self.done + 1, result.tile or self._tile
                 yield Predicted(batch[result.image][0], _prediction(result), result.points)
                 report("Segmenting", self.done, total)
             if self._estimates and total >= LONG_RUN:
@@ -72,8 +74,9 @@ class Round:
 
     def summary(self, was_cancelled: bool) -> str:
         planes = "1 plane" if self.done == 1 else f"{self.done} planes"
+        tiles = f", large ones in tiles of {self._tile[0]} x {self._tile[1]}" if self._tile else ""
         failures = f" Left out {len(self.failures)}: {next(iter(self.failures.values()))}" if self.failures else ""
-        return (f"Cancelled after {planes}." if was_cancelled else f"Done: {planes} segmented.") + failures
+        return (f"Cancelled after {planes}." if was_cancelled else f"Done: {planes} segmented{tiles}.") + failures
 
     def _take(self, waiting: dict[Place, Any], segmenter: Segmenter) -> Iterator[tuple[Place, Planes]]:
         """One image that cannot be used does not stop the rest."""
@@ -92,4 +95,4 @@ class Round:
 
 def _prediction(result: PlaneResult) -> Prediction:
     uncertainty = np.rint(30 / (1 + np.exp(result.margins.clip(max=50))))
-    return Prediction(Packed.of(result.labels), result.doubt, Packed.of(uncertainty))
+    return Prediction(Packed.of(result.labels), result.doubt, Packed.of(uncertainty), tile=result.tile)

@@ -2,6 +2,9 @@
 
 import hashlib
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +19,18 @@ from napari_fewshot.images.contrast import Picture
 Embedding = tuple[torch.Tensor, ...]
 
 MEMORY_BUDGET = 2 * 2**30
+
+_is_passing_through = ContextVar("is_passing_through", default=False)
+
+
+@contextmanager
+def passing_through() -> Iterator[None]:
+    """Keep no new embedding in memory: a run over files sees each once, and its memory should stay flat."""
+    token = _is_passing_through.set(True)
+    try:
+        yield
+    finally:
+        _is_passing_through.reset(token)
 
 
 def embedding_key(picture: Picture, recipe: str) -> str:
@@ -61,7 +76,7 @@ class EmbeddingCache:
 
     def _remember(self, key: str, embedding: Embedding) -> None:
         with self._lock:
-            if _bytes(embedding) <= self._memory.maxsize:
+            if _bytes(embedding) <= self._memory.maxsize and not _is_passing_through.get():
                 self._memory[key] = embedding
 
 

@@ -10,7 +10,6 @@ from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_ba
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
-from napari_fewshot.progress import report
 
 if TYPE_CHECKING:
     from napari_fewshot.segmenter import Segmenter
@@ -60,17 +59,23 @@ def fit(references: _References, output: Path, method: str | None, **options: An
 @reference_option(required=False)
 @click.option("--model", type=_PATH, metavar="FILE", help="A saved segmenter, in place of references.")
 @click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@click.option("--polygons", is_flag=True, help="Also write GeoJSON, for QGIS or QuPath.")
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this dask.distributed cluster.")
 @method_options
 def segment(
     inputs: tuple[Path, ...],
     references: _References,
     model: Path | None,
     output: Path,
+    polygons: bool,
+    scheduler: str | None,
     method: str | None,
     **options: Any,
 ) -> None:
-    """Segment files and folders into DIR/<input's stem>.png or .tif."""
-    from napari_fewshot.batch import find_inputs, segment_files
+    """Segment files and folders into DIR/<input's stem>, each in a format that suits it. A rerun resumes."""
+    from napari_fewshot.batch.inputs import find_inputs
+    from napari_fewshot.batch.report import summarise
+    from napari_fewshot.batch.run import FolderRun
 
     if bool(references) == bool(model):
         raise FewshotError("Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE).")
@@ -79,17 +84,14 @@ def segment(
     with progress_bars() as say:
         segmenter = _load(model, method, options) if model else _fit(references, method, options)
         say(f"Using {_describe(segmenter)}.")
-        report("Files", 0, len(files))
-        for outcome in segment_files(segmenter, files, output):
+        for outcome in FolderRun(segmenter, output, polygons, scheduler).segment(files):
             outcomes.append(outcome)
-            report("Files", len(outcomes), len(files))
             if outcome.error:
                 say(f"Error: {outcome.error}")
-            elif outcome.kept:
+            elif outcome.status == "kept":
                 say(f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result.")
-    failed, kept = sum(bool(each.error) for each in outcomes), sum(each.kept for each in outcomes)
-    click.echo(f"{len(files) - failed - kept} written to {output}, {kept} kept, {failed} failed.")
-    if failed:
+    click.echo(summarise(outcomes, output))
+    if any(outcome.error for outcome in outcomes):
         raise SystemExit(1)
 
 
@@ -98,6 +100,7 @@ def segment(
 @click.option("--shots", type=click.IntRange(1), default=1, show_default=True, help="References in each episode.")
 @click.option("--episodes", type=click.IntRange(1), help="Run only this many. The classes take turns.")
 @click.option("--episode-seed", type=click.IntRange(0), default=0, show_default=True, help="For random episodes.")
+@click.option("--fold", type=click.IntRange(0, 3), default=0, show_default=True, help="Of COCO-20i.")
 @click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Also write the scores here.")
 @method_options
 def evaluate(
@@ -105,11 +108,12 @@ def evaluate(
     shots: int,
     episodes: int | None,
     episode_seed: int,
+    fold: int,
     json_file: Path | None,
     method: str | None,
     **options: Any,
 ) -> None:
-    """Score a method on a folder with images/ and masks/. An interrupted run resumes."""
+    """Score a method on a folder with images/ and masks/, or on a published data set. An interrupted run resumes."""
     from napari_fewshot.evaluation import run
     from napari_fewshot.files.atomic import write_atomically
 
@@ -117,7 +121,7 @@ def evaluate(
         _refuse_to_replace_other_files(json_file, ".json")
     with progress_bars():
         scores = run.evaluate(
-            dataset, method or DEFAULT_METHOD, given(options), shots=shots, limit=episodes, seed=episode_seed
+            dataset, method or DEFAULT_METHOD, given(options), shots=shots, limit=episodes, seed=episode_seed, fold=fold
         )
     print_report(scores)
     if json_file:

@@ -52,7 +52,7 @@ class Dataset:
                 f"{self._masks[key]} has shape {labels.shape} and its image {image.shape}. Both must be one plane, "
                 "of the same size."
             )
-        return image, labels == label
+        return image, np.ma.filled(labels == label, False)
 
     def keys_by_class(self) -> dict[int, list[str]]:
         """For each label, the images that show both it and something else."""

@@ -9,6 +9,7 @@ from napari_fewshot.errors import FewshotError
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import Episode, list_episodes
 from napari_fewshot.evaluation.journal import Journal
+from napari_fewshot.evaluation.published import open_dataset
 from napari_fewshot.evaluation.scores import Summary, Tally, summarise
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.progress import report
@@ -28,9 +29,18 @@ class Report(Summary):
 
 
 def evaluate(
-    folder: Path, method: str, options: Mapping[str, Any], *, shots: int = 1, limit: int | None = None, seed: int = 0
+    folder: Path,
+    method: str,
+    options: Mapping[str, Any],
+    *,
+    shots: int = 1,
+    limit: int | None = None,
+    seed: int = 0,
+    fold: int = 0,
 ) -> Report:
-    dataset = Dataset(folder)
+    dataset = open_dataset(folder, fold)
+    if type(dataset) is not Dataset:
+        options = {"tiling": "whole", **options}  # As in the papers.
     episodes = list_episodes(dataset, shots, limit, seed)
     settings, device = resolve_settings(method, options)
     named = [Path(value) for value in settings.model_dump().values() if isinstance(value, str | Path)]

@@ -22,7 +22,7 @@ Arrays = Mapping[str, NDArray[Any]]
 def write_archive(path: Path, header: Mapping[str, Any], arrays: Arrays) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     text = json.dumps(header)
-    metadata = {"napari_fewshot_format": str(FORMAT_VERSION), "header": text, "sha256": _digest(text, arrays)}
+    metadata = {"napari_fewshot_format": str(FORMAT_VERSION), "header": text, "sha256": checksum(text, arrays)}
     write_atomically(path, save(arrays, metadata))
 
 
@@ -36,7 +36,7 @@ def read_archive(path: Path) -> tuple[dict[str, Any], Arrays]:
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
     except (SafetensorError, OSError, TypeError) as error:
         raise FewshotError(f"{path} is damaged, or is not a napari-fewshot file: {one_line(error)}") from error
-    if metadata.get("sha256") != _digest(metadata.get("header", ""), arrays):
+    if metadata.get("sha256") != checksum(metadata.get("header", ""), arrays):
         raise FewshotError(f"{path} is damaged: its content does not match its checksum.")
     return json.loads(metadata["header"]), arrays
 
@@ -48,7 +48,7 @@ def _check_version(path: Path, version: str | None) -> None:
         raise FewshotError(f"{path} has format version {version}. Upgrade napari-fewshot to open it.")
 
 
-def _digest(header: str, arrays: Arrays) -> str:
+def checksum(header: str, arrays: Arrays) -> str:
     digest = hashlib.sha256(header.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {array.shape}".encode())

@@ -7,6 +7,7 @@ from napari.layers import Image, Labels, Shapes
 
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of
+from napari_fewshot.images.labels import without_colour
 
 
 def label_sources(viewer: Any) -> list[Any]:
@@ -27,17 +28,11 @@ def snapshot(layer: Any, image: Any) -> Any:
         return Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
     data = full_resolution(layer)
     if isinstance(layer, Image) and layer.rgb:
-        return _without_colour(np.asarray(data)[..., :3], layer.name)
+        try:
+            return without_colour(np.asarray(data)[..., :3])
+        except FewshotError as error:
+            raise FewshotError(f"Layer '{layer.name}': {error}") from error
     return data.copy() if isinstance(data, np.ndarray) else data
-
-
-def _without_colour(colours: Any, name: str) -> Any:
-    if (colours == colours[..., :1]).all():
-        return colours[..., 0].copy()
-    painted = colours.any(-1)
-    if (colours[painted] != colours[painted][0]).any():
-        raise FewshotError(f"'{name}' has several colours. Save it with a palette, or with one grey value a class.")
-    return painted
 
 
 def _is_mask(layer: Any) -> bool:

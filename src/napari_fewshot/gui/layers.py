@@ -9,6 +9,7 @@ from napari.layers import Image, Labels, Shapes
 
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.images.axes import Channels, Planes
+from napari_fewshot.images.units import in_metres
 
 RESULT_MARK = "napari-fewshot result"
 
@@ -59,16 +60,17 @@ def planes_of(layers: Sequence[Any], viewer: Any) -> Planes:
     """The data of one image's layers, cut into the planes that the viewer shows."""
     own_axes = [axis - (viewer.dims.ndim - layers[0].ndim) for axis in viewer.dims.order]
     first, second = sorted([axis for axis in own_axes if axis >= 0][-2:])
+    size = in_metres([layers[0].scale[axis] for axis in (first, second)], [layers[0].units[a] for a in (first, second)])
     parts = []
     for layer in layers:
         data = full_resolution(layer)
         if layer.rgb and data.shape[-1] == 4:
             data = data[..., :3]
         try:
-            parts.append(Planes(data, -1 if layer.rgb else None, (first, second)))
+            parts.append(Planes(data, -1 if layer.rgb else None, (first, second), size))
         except FewshotError as error:
             raise FewshotError(f"Layer '{layer.name}': {error}") from error
-    return parts[0] if len(parts) == 1 else Planes(Channels(parts), -1, (first, second))
+    return parts[0] if len(parts) == 1 else Planes(Channels(parts), -1, (first, second), size)
 
 
 def placement_of(layer: Any) -> dict[str, Any]:

@@ -9,9 +9,10 @@ import numpy as np
 from napari.layers import Labels
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QLineEdit, QSpinBox, QVBoxLayout, QWidget
 
-from napari_fewshot.annotation.measurements import Measured, Subject, measure, totals, write_csv
+from napari_fewshot.annotation.measurements import Measured, Subject, measure, totals
 from napari_fewshot.annotation.sheet import Sheet
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.files.tables import write_csv
 from napari_fewshot.gui.job_queue import Task
 from napari_fewshot.gui.loop import Loop
 from napari_fewshot.gui.parts import button, row

@@ -9,6 +9,7 @@ from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_fewshot.annotation.rounds import Predicted
 from napari_fewshot.annotation.sheet import Place, Sheet
+from napari_fewshot.gui.files import SOURCE
 from napari_fewshot.gui.layers import RESULT_MARK, image_layers, placement_of
 from napari_fewshot.gui.sheet_layer import Labels
 
@@ -68,6 +69,16 @@ class SheetView:
         if (layer := self._extras.pop(role, None)) is not None and layer in self._viewer.layers:
             self._viewer.layers.remove(layer)
 
+    def take_over(self, other: "SheetView") -> None:
+        """Reuse a closed view's labels layer, as napari takes half a second to remove one."""
+        for role in list(other._extras):
+            other.drop_extra(role)
+        self.labels = other.labels
+        self.labels.show_sheet(self.sheet)
+        for name, value in self._properties().items():
+            setattr(self.labels, name, value)
+        self.labels.name = f"{self.images[0].name} segmented"
+
     def close(self) -> None:
         self.sheet.changed.disconnect(self._redraw)
         self.sheet.close_canvas()
@@ -102,7 +113,9 @@ class SheetView:
             layer.size = max(self.sheet.plane_shape) * np.where(is_kept, 0.025, 0.012)
 
     def _properties(self) -> dict[str, Any]:
-        return {"visible": self.images[0].visible, "metadata": {RESULT_MARK: True}, **placement_of(self.images[0])}
+        image = self.images[0]
+        metadata = {RESULT_MARK: True, SOURCE: image.metadata.get(SOURCE) or image.source.path}
+        return {"visible": image.visible, "metadata": metadata, **placement_of(image)}
 
     def _add_quietly(self, layer: Any) -> Any:
         """Add a layer under the next image up, so that it shows only over its own, and keep the selection."""

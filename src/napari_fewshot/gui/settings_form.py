@@ -42,6 +42,6 @@ def _make_field(settings: type[Settings], name: str) -> Any:
         choices = [_FROM_PRESET] * follows_preset + list(get_args(declared.annotation))
         return ComboBox(choices=choices, value=_FROM_PRESET if follows_preset else declared.default, **common)
     field = LineEdit(**common)
-    default = "none" if declared.default is None else str(declared.default).strip("()")
+    default = "all" if name == "channels" else "none" if declared.default is None else str(declared.default).strip("()")
     field.native.setPlaceholderText(_FROM_PRESET if follows_preset else default)
     return field

@@ -21,6 +21,11 @@ class Labels(napari.layers.Labels):
         self.events.paint.connect(self._note_painted)
         self.events.data.connect(self._adopt_data)
 
+    def show_sheet(self, sheet: Sheet) -> None:
+        self._sheet, self._painted_planes = sheet, set()
+        self.data = sheet.open_canvas()
+        self.features: Any = {}
+
     def undo(self) -> None:
         if self._sheet.canvas is None:
             super().undo()

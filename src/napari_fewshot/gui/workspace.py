@@ -8,6 +8,7 @@ from qtpy.QtCore import QObject, Signal
 
 from napari_fewshot.annotation.project import Project
 from napari_fewshot.annotation.sheet import Place, Sheet
+from napari_fewshot.gui.files import SOURCE, layer_of
 from napari_fewshot.gui.layers import channel_groups, planes_of
 from napari_fewshot.gui.results import SheetView
 
@@ -105,20 +106,28 @@ class Workspace(QObject):
                 self.changed.emit(None)
 
     def _show_file(self, sheet: Sheet) -> None:
-        planes, before = sheet.read(), self._project_view
-        if planes.channel_axis is None or (planes.channels == 3 and planes.array.dtype == np.uint8):
-            data = planes.array if planes.channel_axis is None else np.moveaxis(planes.array, planes.channel_axis, -1)
-            images = [self.viewer.add_image(data, name=sheet.name, rgb=planes.channel_axis is not None)]
+        (data, properties), before = layer_of(sheet.read()), self._project_view
+        source = {SOURCE: str(self.project.folder / sheet.name)} if self.project else {}
+        label = before.labels.selected_label if before else 1
+        self._project_view = None
+        if before and _can_show(before.images, data, properties):
+            before.close()
+            (image,) = before.images
+            image.data, image.name, image.metadata, image.scale = data, sheet.name, source, properties["scale"]
+            image.reset_contrast_limits_range()
+            image.reset_contrast_limits()
+            (view := SheetView(self.viewer, sheet, [image])).take_over(before)
         else:
-            images = list(self.viewer.add_image(planes.array, name=sheet.name, channel_axis=planes.channel_axis))
-        self._project_view = view = SheetView(self.viewer, sheet, images)
-        view.show_labels()
-        if before:
-            if before.labels.selected_label > np.iinfo(view.labels.data.dtype).max:
-                view.labels.data = view.labels.data.astype(before.labels.data.dtype)
-            for name in ("selected_label", "brush_size", "opacity", "contour", "mode"):
-                setattr(view.labels, name, getattr(before.labels, name))
-            self._remove(before)
+            added = self.viewer.add_image(data, name=sheet.name, metadata=source, **properties)
+            view = SheetView(self.viewer, sheet, list(added) if "channel_axis" in properties else [added])
+            view.show_labels()
+            if before:
+                for name in ("brush_size", "opacity", "contour", "mode"):
+                    setattr(view.labels, name, getattr(before.labels, name))
+                self._remove(before)
+        if label > np.iinfo(view.labels.data.dtype).max:
+            view.labels.data = view.labels.data.astype(np.min_scalar_type(label))
+        view.labels.selected_label, self._project_view = label, view
         if not before or before.sheet.plane_shape != sheet.plane_shape:
             self.viewer.reset_view()
 
@@ -155,3 +164,11 @@ class Workspace(QObject):
 
     def _on_run_undone(self, run: object) -> None:
         self.run_undone.emit(run)
+
+
+def _can_show(images: Sequence[Any], data: Any, properties: dict[str, Any]) -> bool:
+    """Whether a file's layer fits into the one that is there."""
+    image = images[0]
+    is_alike = (image.data.ndim, image.data.dtype, image.rgb) == (data.ndim, data.dtype, properties["rgb"])
+    is_single = len(images) == 1 and "channel_axis" not in properties
+    return bool(is_single and is_alike and tuple(map(str, image.units)) == properties["units"])

@@ -14,6 +14,8 @@ Index = tuple[int | slice, ...]
 
 MIN_SIDE = 5
 MAX_PLANE_PIXELS = 120_000_000
+"""Read at once. A larger plane can only be tiled."""
+MAX_TILED_PIXELS = 10_000_000_000
 
 
 def find_channel_axis(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> int | None:
@@ -31,11 +33,10 @@ def find_channel_axis(image_shape: tuple[int, ...], labels_shape: tuple[int, ...
     return axes[0]
 
 
-def check_plane_size(height: int, width: int) -> None:
-    if height * width > MAX_PLANE_PIXELS:
-        raise FewshotError(
-            f"A plane of {height} x {width} pixels is past the limit of {MAX_PLANE_PIXELS // 10**6} megapixels."
-        )
+def check_plane_size(height: int, width: int, limit: int = MAX_PLANE_PIXELS) -> None:
+    if height * width > limit:
+        unless = ", unless it is a tiled target in a TIFF or an OME-Zarr" if limit < MAX_TILED_PIXELS else ""
+        raise FewshotError(f"A plane of {height} x {width} is past the limit of {limit // 10**6:,} megapixels{unless}.")
 
 
 def shape_mismatch(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> FewshotError:
@@ -61,6 +62,8 @@ class Planes:
     array: Any
     channel_axis: int | None = None
     plane_axes: tuple[int, int] = (-2, -1)
+    pixel_size: tuple[float, float] | None = None
+    """Height and width, in metres."""
 
     def __post_init__(self) -> None:
         shape = tuple(self.array.shape)
@@ -70,19 +73,23 @@ class Planes:
             raise FewshotError(f"An image of shape {shape} has no channel_axis {self.channel_axis}.")
         if len(self.shape) < 2 or 0 in shape:
             raise FewshotError(f"An image of shape {shape} has no plane to segment.")
-        height, width = (self.shape[axis] for axis in self.plane_axes)
+        height, width = self.plane_shape
         if min(height, width) < MIN_SIDE:
             raise FewshotError(
                 f"An image of shape {shape} has planes of only {height} x {width} pixels. "
                 "If one of its axes holds channels, say which with channel_axis."
             )
-        check_plane_size(height, width)
+        check_plane_size(height, width, MAX_TILED_PIXELS)
 
     @property
     def shape(self) -> tuple[int, ...]:
         """The shape of this image's labels."""
         shape = tuple(self.array.shape)
         return shape if self.channel_axis is None else without(shape, self.channel_axis)
+
+    @property
+    def plane_shape(self) -> tuple[int, int]:
+        return self.shape[self.plane_axes[0]], self.shape[self.plane_axes[1]]
 
     @property
     def channels(self) -> int:
@@ -98,18 +105,32 @@ class Planes:
         for position in np.ndindex(*sizes):
             yield tuple(slice(None) if axis in in_plane else at for axis, at in enumerate(position))
 
-    def read(self, index: Index) -> NDArray[Any]:
-        """One plane, as (height, width, channels)."""
+    def window(self, index: Index, box: tuple[slice, slice]) -> Index:
+        """The index of some rows and columns of a plane."""
+        parts = iter(box)
+        return tuple(next(parts) if isinstance(at, slice) else at for at in index)
+
+    def check_has(self, channels: Sequence[int] | None) -> None:
+        if channels and max(channels) >= self.channels:
+            raise FewshotError(f"There is no channel {max(channels)}: this image's are 0 to {self.channels - 1}.")
+
+    def read(self, index: Index, channels: Sequence[int] | None = None) -> NDArray[Any]:
+        """One plane or a window of it, as (height, width, channels)."""
+        check_plane_size(*(len(range(n)[at]) for n, at in zip(self.shape, index, strict=True) if isinstance(at, slice)))
+        self.check_has(channels)
         if self.channel_axis is None:
             return _load(self.array, index)[..., None]
         axis = self.channel_axis % len(self.array.shape)
         plane = _load(self.array, (*index[:axis], slice(None), *index[axis:]))
-        return np.moveaxis(plane, sum(isinstance(part, slice) for part in index[:axis]), -1)
+        plane = np.moveaxis(plane, sum(isinstance(part, slice) for part in index[:axis]), -1)
+        return plane[..., list(channels)] if channels else plane
 
 
 def _load(array: Any, index: Index) -> NDArray[Any]:
-    part: NDArray[Any] = np.asanyarray(array[index])  # Keeps a masked array's mask.
-    return part
+    """A masked array keeps its mask, also through dask."""
+    part = array[index]
+    loaded: NDArray[Any] = np.asanyarray(part.compute(scheduler="synchronous") if hasattr(part, "rechunk") else part)
+    return loaded
 
 
 class Channels:
@@ -122,4 +143,11 @@ class Channels:
 
     def __getitem__(self, index: Index) -> NDArray[Any]:
         planes = [image.read(index[:-1]) for image in self._images]
-        return np.concatenate(planes, axis=-1)[..., index[-1]]
+        return join(planes, axis=-1)[..., index[-1]]
+
+
+def join(arrays: Sequence[NDArray[Any]], axis: int = 0) -> NDArray[Any]:
+    """Concatenate, and keep any masks."""
+    module: Any = np.ma if any(map(np.ma.is_masked, arrays)) else np
+    joined: NDArray[Any] = module.concatenate(arrays, axis)
+    return joined

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.images.axes import Index, Planes, shape_mismatch
+from napari_fewshot.images.axes import Index, Planes, check_plane_size, shape_mismatch
 from napari_fewshot.progress import raise_if_cancelled
 
 LabelKind = Literal["auto", "classes", "objects", "scribbles", "part"]
@@ -26,6 +26,8 @@ class Example:
     labels: NDArray[Any]
     """(height, width): 0 for background, and wherever `known` is false."""
     known: NDArray[np.bool_]
+    tile: tuple[int, int] | None = None
+    """The size of the tiles in which it is seen, or its own to be seen whole. With None, its labels decide."""
 
 
 def find_examples(pairs: Sequence[tuple[Planes, Any]], kinds: Sequence[LabelKind]) -> list[Example]:
@@ -48,6 +50,7 @@ def classes_in(planes: Sequence[NDArray[Any]]) -> tuple[int, ...]:
 def _painted_planes(image: Planes, labels: Any, number: int) -> list[Example]:
     if tuple(labels.shape) != image.shape:
         raise shape_mismatch(tuple(image.array.shape), tuple(labels.shape))
+    check_plane_size(*image.plane_shape)
     examples = []
     for index in image.indices():
         raise_if_cancelled()

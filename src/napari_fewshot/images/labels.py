@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from napari_fewshot.errors import FewshotError
 from napari_fewshot.images.contrast import Picture
 
 Labels = NDArray[np.unsignedinteger[Any]]
@@ -31,11 +32,26 @@ def decide(logits: NDArray[np.float32], classes: Sequence[int], shape: tuple[int
 
 
 def enlarge(grid: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    if grid.shape == tuple(shape):
+        return grid
     return np.asarray(Image.fromarray(grid).resize((shape[1], shape[0]), Image.Resampling.BILINEAR))
 
 
 def resize_mask(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.bool_]:
     return np.array(Image.fromarray(mask).resize((shape[1], shape[0]), Image.Resampling.NEAREST))
+
+
+def without_colour(channels: NDArray[Any]) -> NDArray[Any]:
+    """Labels from (..., channels). Grey stays; a colour becomes 16 R + 4 G + B, of each channel's top two bits."""
+    if np.ma.allequal(channels, channels[..., :1]):
+        return channels[..., 0].copy()
+    if channels.shape[-1] == 3 and channels.dtype == np.uint8:
+        red, green, blue = np.moveaxis(channels, -1, 0)
+        labels: NDArray[Any] = (red >> 6 << 4) | (green >> 6 << 2) | blue >> 6
+        colours = np.unique(red.astype(np.uint32) << 16 | green.astype(np.uint32) << 8 | blue)
+        if len(colours) == len(np.unique(labels)) and np.array_equal(labels > 0, channels.any(-1)):
+            return labels
+    raise FewshotError("its colours are blended or too alike to be classes. Save it with a palette, or as grey values.")
 
 
 def palette() -> NDArray[np.uint8]:

@@ -29,7 +29,7 @@ class ReferenceSet:
     windows: tuple[Window, ...]
 
 
-def collect_references(examples: Sequence[Example]) -> ReferenceSet:
+def collect_references(examples: Sequence[Example], channels: Sequence[int] | None = None) -> ReferenceSet:
     if not examples:
         raise FewshotError("Give at least one reference: an image and its labels.")
     shown = []
@@ -38,7 +38,7 @@ def collect_references(examples: Sequence[Example]) -> ReferenceSet:
     for example in sorted(examples, key=lambda each: not each.labels.any()):
         raise_if_cancelled()
         usual = typical_windows(windows) if windows and not example.labels.any() else ()
-        rendering = render(example.image.read(example.index), usual)
+        rendering = render(example.image.read(example.index, channels), usual)
         if (known := example.known & rendering.valid).any():
             shown.append((rendering.picture, example.labels * known, known))
             windows += [] if usual else [rendering.windows]

@@ -32,3 +32,6 @@ class Model(Protocol):
     def learn(settings: Any, device: "Device", references: Sequence[Reference]) -> Arrays: ...
 
     def score(self, pictures: Sequence[Picture]) -> list[Scores]: ...
+
+    def compare(self, picture: Picture) -> NDArray[np.float32]:
+        """The cosines of (the picture's patches, what was kept of the references). They tell a picture's scale."""

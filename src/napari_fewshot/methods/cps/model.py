@@ -43,6 +43,10 @@ class CpsModel:
         embedded = zip(pictures, self._dino.encode(pictures), self._sam.encode(pictures), strict=True)
         return [self._score(tokens, embedding, picture.shape) for picture, (tokens,), embedding in embedded]
 
+    def compare(self, picture: Picture) -> NDArray[np.float32]:
+        ((tokens,),) = self._dino.encode([picture])
+        return np.asarray(matching.unit_features(tokens.float()).numpy() @ np.vstack(list(self._learned["features"])).T)
+
     def _describe(self, references: Sequence[Reference]) -> dict[str, NDArray[np.float32]]:
         """The references' patches, and how much of each is the class and how much is known not to be."""
         report("Encoding the references")

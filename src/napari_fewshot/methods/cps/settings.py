@@ -3,14 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from napari_fewshot.settings import Settings
-
-
-def _as_list(value: Any) -> Any:
-    """Accept "4,8,12" and a single number too."""
-    if isinstance(value, str):
-        return value.replace(",", " ").split()
-    return [value] if isinstance(value, int) else value
+from napari_fewshot.settings import Settings, as_list
 
 
 class CpsSettings(Settings):
@@ -36,7 +29,7 @@ class CpsSettings(Settings):
     negatives: bool = Field(True, description="Reject patches that match the references' background better.")
     prune: bool = Field(True, description="Drop the matched points on the convex hull's vertices.")
     sparsify: bool = Field(True, description="Keep one point in each cell of a grid.")
-    densities: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(_as_list)] = Field(
+    densities: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list)] = Field(
         (4, 8, 12), min_length=1, description="Grid sizes to try on the references. A single one is used as it is."
     )
     refine: bool = Field(True, description="Open, then close, the mask.")

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from torch.nn.functional import normalize
 
 from napari_fewshot.backbones.device import Device
 from napari_fewshot.files.archive import Arrays
@@ -46,3 +49,9 @@ class MpaModel:
             logits = torch.stack([predict_refined(features, prototypes) for prototypes in self._prototypes])
             scores.append(Scores(logits.view(-1, *features.shape).cpu().numpy()))
         return scores
+
+    @torch.no_grad()
+    def compare(self, picture: Picture) -> NDArray[np.float32]:
+        (features,) = self._network.features(self._network.embed([picture]))
+        prototypes = normalize(torch.stack([each for pair in self._prototypes for each in pair]), dim=1)
+        return (features.unit @ prototypes.T).cpu().numpy()

@@ -60,6 +60,10 @@ class ProbeModel:
         embedded = zip(pictures, self._encoder.encode(pictures), strict=True)
         return [self._score(picture, tokens.float()) for picture, (tokens,) in embedded]
 
+    def compare(self, picture: Picture) -> NDArray[np.float32]:
+        ((tokens,),) = self._encoder.encode([picture])
+        return (tokens.flatten(0, 1).float() @ self._patch_head.support.T).numpy()
+
     def _score(self, picture: Picture, tokens: torch.Tensor) -> Scores:
         side, grid = self._encoder.side, len(tokens)
         features = pixel_features(picture, side)

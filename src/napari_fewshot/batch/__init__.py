@@ -1,0 +1,1 @@
+"""Segment many files into a folder, here or on a cluster."""

@@ -1,0 +1,32 @@
+"""DICOM. Of its header, only the pixel size reaches a result."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
+
+from napari_fewshot.files.image_file import ImageFile
+from napari_fewshot.files.writing import save_tiff
+from napari_fewshot.images.axes import Planes, check_plane_size
+from napari_fewshot.images.units import in_metres
+
+
+def read(path: Path, as_labels: bool) -> ImageFile:
+    dataset = pydicom.dcmread(path)
+    check_plane_size(dataset.Rows, dataset.Columns)
+    array, colours = dataset.pixel_array, dataset.PhotometricInterpretation
+    has_colours = dataset.SamplesPerPixel > 1
+    if colours == "PALETTE COLOR" and not as_labels:
+        array, has_colours = apply_color_lut(array, dataset), True
+    elif not (has_colours or as_labels):
+        array = apply_modality_lut(array, dataset)
+        if colours == "MONOCHROME1":
+            array = array.max() - array
+    size = in_metres(dataset.get("PixelSpacing") or dataset.get("ImagerPixelSpacing") or (), ["mm", "mm"])
+    planes = Planes(array, -1 if has_colours else None, pixel_size=size)
+    geometry: dict[str, Any] = {"imagej": True, "metadata": {"axes": "ZYX"[-len(planes.shape) :]}}
+    if size:
+        geometry["resolution"], geometry["metadata"]["unit"] = (1e-3 / size[1], 1e-3 / size[0]), "mm"
+    return ImageFile(planes, ".tif", partial(save_tiff, **geometry))

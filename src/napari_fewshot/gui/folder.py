@@ -1,0 +1,64 @@
+"""The dock widget that segments a folder of files into another."""
+
+from pathlib import Path
+from typing import Any
+
+from magicgui.types import FileDialogMode
+from magicgui.widgets import FileEdit
+from qtpy.QtWidgets import QCheckBox, QFormLayout, QWidget
+
+from napari_fewshot.batch.inputs import find_inputs
+from napari_fewshot.batch.report import CONTACT_SHEET, TABLE, Outcome, summarise
+from napari_fewshot.batch.run import FolderRun
+from napari_fewshot.errors import FewshotError
+from napari_fewshot.gui.job_queue import JobQueue, Task
+from napari_fewshot.gui.parts import JobStatus, button, plain_text
+
+
+class FolderWidget(QWidget):
+    def __init__(self, napari_viewer: Any) -> None:
+        super().__init__()
+        self._viewer, self.jobs = napari_viewer, JobQueue()
+        self.inputs, self.output = (FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(2))
+        self.polygons = QCheckBox("Also write polygons (GeoJSON)")
+        self.run_button = button("Run", "A rerun resumes, and keeps corrected masks.", self._run)
+        self.status = JobStatus(self.jobs, with_cancel=True)
+        hint = plain_text()
+        hint.setText("Uses the segmenter that 'Segment from examples' last learned or loaded.")
+        layout = QFormLayout(self)
+        layout.addRow(hint)
+        layout.addRow("Images", self.inputs.native)
+        layout.addRow("Results", self.output.native)
+        for part in (self.polygons, self.run_button, self.status):
+            layout.addRow(part)
+        self.jobs.busy_changed.connect(self._update)
+        self.destroyed.connect(self.jobs.abandon)
+
+    def changeEvent(self, event: Any) -> None:  # noqa: N802
+        if event.type() == event.Type.ParentChange and self.parent() is None:
+            self.jobs.abandon()
+        super().changeEvent(event)
+
+    def _run(self) -> None:
+        self.jobs.add(self._prepare)
+
+    def _update(self) -> None:
+        self.run_button.setEnabled(not self.jobs.is_busy)
+
+    def _prepare(self) -> Task:
+        _, main = self._viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+        if not (self.inputs.line_edit.value.strip() and self.output.line_edit.value.strip()):
+            raise FewshotError("Choose the folder of images, and another for the results.")
+        if main.segmenter is None:
+            raise FewshotError("Run or load a segmenter in 'Segment from examples' first.")
+        inputs, output = (Path(each.line_edit.value.strip()).expanduser() for each in (self.inputs, self.output))
+        run = FolderRun(main.segmenter, output, self.polygons.isChecked(), class_names=dict(main.loop.class_names))
+        outcomes: list[Outcome] = []
+
+        def ending(was_cancelled: bool) -> str:
+            errors = "".join(f"\n{error}" for error in [each.error for each in outcomes if each.error][:3])
+            return (
+                f"{'Cancelled. ' * was_cancelled}{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}.{errors}"
+            )
+
+        return Task(lambda: run.segment(find_inputs([inputs], output)), outcomes.append, ending)

@@ -1,0 +1,96 @@
+import dask.array as da
+import numpy as np
+import pytest
+from PIL import Image
+from support import QUICK, QUICK_MPA, iou
+
+from napari_fewshot import FewshotError, fit, load
+from napari_fewshot.annotation.lessons import Lessons
+from napari_fewshot.annotation.sheet import Sheet
+from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.scale import cut_large_examples
+
+
+def discs(shape, centres, radius=14, seed=0):
+    rows, columns = np.ogrid[: shape[0], : shape[1]]
+    mask = np.zeros(shape, bool)
+    for row, column in centres:
+        mask |= np.hypot(rows - row, columns - column) < radius
+    return (np.random.default_rng(seed).normal(300, 20, shape) + 500 * mask).astype(np.uint16), mask
+
+
+REFERENCE = discs((160, 160), [(40, 50), (110, 100)], seed=1)
+SCENE = discs((600, 740), [(30, 30), (150, 152), (300, 440), (580, 700)])
+
+
+@pytest.fixture(scope="module")
+def segmenter():
+    return fit([REFERENCE], size=168, device="cpu", pixel_size=2)
+
+
+@pytest.mark.parametrize(("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA)])
+def test_a_wider_scene_is_tiled_and_the_same_view_enlarged_is_not(method, options):
+    predictor = fit([REFERENCE], method, **options).predictor
+    image = discs((160, 160), [(60, 110), (120, 40)])[0]
+    assert predictor.tile_for(Planes(np.tile(image, (4, 4)))) == (160, 160)
+    assert predictor.tile_for(Planes(np.array(Image.fromarray(image).resize((640, 640))))) is None
+
+
+def test_objects_on_seams_are_whole_and_empty_tiles_stay_empty(segmenter):
+    assert iou(segmenter.predict(SCENE[0]), SCENE[1]) > 0.85
+
+
+def test_a_strip_keeps_its_scale(segmenter):
+    image, truth = discs((40, 1500), [(20, 100), (18, 900)])
+    assert iou(segmenter.predict(image), truth) > 0.8
+
+
+def test_pixel_sizes_set_the_tiles_and_the_user_has_the_last_word(segmenter, tmp_path):
+    tiles = [segmenter.predictor.tile_for(Planes(SCENE[0], pixel_size=(size, size))) for size in (2, 4, 0.5)]
+    assert tiles == [(160, 160), (80, 80), None]
+    segmenter.save(tmp_path / "saved")
+    assert load(tmp_path / "saved").predictor.tile_for(Planes(SCENE[0])) == (160, 160)
+    assert load(tmp_path / "saved", tiling="whole").predictor.tile_for(Planes(SCENE[0])) is None
+
+
+def test_a_large_reference_of_small_objects_is_cut_into_tiles():
+    (image, labels), (target, truth) = (
+        discs((1100, 1100), np.random.default_rng(seed).integers(0, 1100, (60, 2)), 5, seed) for seed in (0, 1)
+    )
+    segmenter = fit([(image, labels)], device="cpu")
+    assert segmenter.predictor.scale.shape == (448, 448)
+    assert iou(segmenter.predict(target), truth) > 0.8
+
+
+@pytest.mark.parametrize("in_bands", [False, True])
+def test_a_lazy_scene_gives_the_same_labels(segmenter, monkeypatch, in_bands):
+    if in_bands:
+        monkeypatch.setattr("napari_fewshot.lazy.MAX_PLANE_PIXELS", 0)
+        monkeypatch.setattr("napari_fewshot.lazy._BAND_PIXELS", 250 * 740)
+    lazy = segmenter.predict(da.from_array(SCENE[0], 200))
+    assert lazy.npartitions == (3 if in_bands else 1)
+    np.testing.assert_array_equal(lazy.compute(), segmenter.predict(SCENE[0]))
+
+
+def test_what_is_past_the_limits_is_refused_unread(segmenter):
+    with pytest.raises(FewshotError, match="10,000 megapixels"):
+        segmenter.predict(da.zeros((200_000, 200_000), chunks=50_000))
+    with pytest.raises(FewshotError, match="120 megapixels"):
+        fit([(da.zeros((20_000, 20_000)), da.zeros((20_000, 20_000)))])
+
+
+def test_chosen_channels_alone_count():
+    noise = np.random.default_rng(0).integers(0, 60000, (160, 160, 4), np.uint16)
+    segmenter = fit([(np.dstack([noise, REFERENCE[0]]), REFERENCE[1])], size=168, channels=4)
+    first, second = (segmenter.predict(np.dstack([other, REFERENCE[0]])) for other in (noise, noise * 0))
+    np.testing.assert_array_equal(first, second)
+    with pytest.raises(FewshotError, match="no channel 4"):
+        fit([REFERENCE], channels="0,4")
+
+
+def test_a_small_correction_on_a_large_photo_does_not_change_the_scale():
+    image, truth = discs((1000, 1200), [(500, 600)], 300)
+    sheet = Sheet("photo", truth.shape, lambda: Planes(image))
+    sheet.paint(0, discs(truth.shape, [(50, 50)], 20)[1], 1)
+    (stroke,), _ = Lessons([], [sheet], with_strokes=True).gather()
+    assert [each.labels.shape for each in cut_large_examples([stroke])] == [truth.shape]
