@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import dask.array as da
 import numpy as np
 import pytest
+import tifffile
 from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt
 from support import QUICK, QUICK_MPA, iou, scene
@@ -107,7 +108,7 @@ def test_live_mode_learns_a_new_class_from_a_stroke(result, review, settle):
 
 
 def test_a_result_saves_and_duplicates_as_any_labels_layer(result, tmp_path):
-    assert result.save(str(tmp_path / "result.tif"))
+    np.testing.assert_array_equal(tifffile.imread(result.save(str(tmp_path / "result.tif"))[0]), result.data)
     assert type(Layer.create(*result.as_layer_data_tuple())) is Labels
 
 

@@ -5,9 +5,12 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from napari.utils.notifications import show_warning
+from napari_builtins.io import napari_write_labels
 
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.atomic import replacing
+from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
 from napari_fewshot.files.reading import open_image, read_image, stem_of, suffix_of
 from napari_fewshot.images.axes import Planes
@@ -49,27 +52,40 @@ def layer_of(planes: Planes) -> tuple[Any, dict[str, Any]]:
 
 def write_like_image(name: str, data: Any, attributes: dict[str, Any]) -> list[str]:
     """Save labels with their image's geometry, or as polygons."""
-    path, labels, source = Path(name), np.asarray(data), attributes["metadata"].get(SOURCE)
-    if labels.min() < 0:
-        raise FewshotError("Labels cannot be negative.")
-    labels = labels.astype(np.min_scalar_type(int(labels.max())))
-    image = open_image(Path(source)) if source else None
-    if image and image.planes.shape != labels.shape:
-        raise FewshotError(f"These labels have shape {labels.shape}, but {source} has {image.planes.shape}.")
-    if source and path.exists() and path.samefile(source):
+    path, source = Path(name), attributes["metadata"].get(SOURCE)
+    if source and path.exists() and Path(source).exists() and path.samefile(source):
         raise FewshotError(f"{path} is the image itself. Choose another name.")
-    if path.suffix == ".geojson":
-        check_can_save_polygons()
-        with replacing(path) as draft, TemporaryDirectory() as folder:
-            raster = Path(folder, "labels.tif") if image and image.is_georeferenced else None
-            if image and raster:
-                image.write_result(raster, labels)
-            save_polygons(draft, labels, raster, {})
-    elif image is None:
-        raise FewshotError("Only the results for an image that was opened from a file can be saved like it.")
-    elif not path.name.lower().replace(".tiff", ".tif").endswith(image.result_suffix):
-        raise FewshotError(f"The labels for {Path(source).name} are saved as {image.result_suffix}.")
-    else:
-        with replacing(path) as draft:
+    image = _image_that_fits(source, data)
+    is_same_format = image is not None and name.lower().replace(".tiff", ".tif").endswith(image.result_suffix)
+    if not is_same_format and path.suffix != ".geojson":
+        if suffix_of(Path(path.name)) in (".nii", ".nii.gz"):
+            raise FewshotError("Only the result for a NIfTI image can be saved as NIfTI, with the same suffix.")
+        # napari may send any labels layer here, by the suffix alone.
+        return [str(napari_write_labels(name, data, attributes))]
+    labels = np.asarray(data)
+    labels = labels.astype(np.min_scalar_type(int(labels.max()))) if labels.min() >= 0 else labels
+    with replacing(path) as draft:
+        if image and is_same_format:
             image.write_result(draft, labels)
+        else:
+            _save_polygons(draft, labels, image)
     return [name]
+
+
+def _image_that_fits(source: str | None, labels: Any) -> ImageFile | None:
+    """Labels must be saved even if their image has gone."""
+    try:
+        image = open_image(Path(source)) if source else None
+    except FewshotError as error:
+        show_warning(f"The labels are saved without their image's geometry. {error}")
+        return None
+    return image if image and image.planes.shape == tuple(labels.shape) else None
+
+
+def _save_polygons(path: Path, labels: Any, image: ImageFile | None) -> None:
+    check_can_save_polygons()
+    with TemporaryDirectory() as folder:
+        raster = None
+        if image and image.is_georeferenced:
+            image.write_result(raster := Path(folder, "labels.tif"), labels)
+        save_polygons(path, labels, raster, {})
