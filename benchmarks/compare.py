@@ -30,7 +30,19 @@ def ours(method, preset, references, **options):
     return fit(references, method, preset=preset, **options).predict
 
 
+def from_scribbles(references):
+    """The labels along ten lines across each reference, and one through its object, each 1% of its height thick."""
+    scribbled = []
+    for image, mask in references:
+        height = len(mask)
+        lines = np.r_[np.linspace(0.05, 0.95, 10) * height, mask.sum(1).argmax()]
+        is_known = np.abs(np.arange(height)[:, None] - lines).min(1) <= height / 200
+        scribbled.append((image, np.ma.masked_array(mask, np.broadcast_to(~is_known[:, None], mask.shape))))
+    return ours("probe", "light", scribbled)
+
+
 ROWS = {name: partial(ours, *name.split("-")) for name in OURS} | RIVALS
+ROWS["probe-scribbles"] = from_scribbles
 ROWS["probe-light-448"] = partial(ours, "probe", "light", size=448)  # What it picks for small or thin objects.
 
 

@@ -61,5 +61,9 @@ def palette() -> NDArray[np.uint8]:
 
 
 def overlay(picture: Picture, labels: Labels) -> Picture:
-    tinted = picture // 2 + palette()[(labels.astype(np.int64) - 1) % 255 + 1] // 2
-    return np.where(labels[..., None] > 0, tinted, picture)
+    """Tinted, and outlined in the opposite colour, which shows even where the object has the tint's own."""
+    from skimage.segmentation import find_boundaries
+
+    colours = palette()[(labels.astype(np.int64) - 1) % 255 + 1]
+    marked = np.where(find_boundaries(labels, connectivity=2)[..., None], 255 - colours, picture // 2 + colours // 2)
+    return np.where(labels[..., None] > 0, marked, picture)
