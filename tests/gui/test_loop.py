@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 from napari.layers import Labels, Layer
-from qtpy.QtCore import Qt
+from qtpy.QtCore import Qt, QThreadPool
 from support import QUICK, QUICK_MPA, iou, scene
 
 from napari_fewshot.backbones.cache import embeddings
@@ -105,6 +105,15 @@ def test_live_mode_learns_a_new_class_from_a_stroke(result, review, settle):
     result.paint((1, 10, 64), 5)
     assert settle() == "Done: 3 planes segmented."
     assert (result.data[2:] == 5).any()
+
+
+def test_a_stroke_made_just_as_a_fit_ends_is_still_learned(widget, result, settle):
+    widget.loop.run()
+    assert QThreadPool.globalInstance().waitForDone(60_000)  # Its segmenter now waits in the event queue.
+    result.paint((1, 10, 64), 5)
+    widget.loop.run()
+    settle()
+    assert 5 in widget.segmenter.classes
 
 
 def test_a_result_saves_and_duplicates_as_any_labels_layer(result, tmp_path):

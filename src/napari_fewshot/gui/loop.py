@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from qtpy.QtCore import QObject, QTimer, Signal
 from napari_fewshot.annotation.advice import Expectation, expect, suggest
 from napari_fewshot.annotation.lessons import Given, Lessons
 from napari_fewshot.annotation.project import Project
-from napari_fewshot.annotation.review import is_open, review_order, step_through
+from napari_fewshot.annotation.review import review_order, step_through
 from napari_fewshot.annotation.rounds import Learn, Predicted, Round
 from napari_fewshot.annotation.sheet import Place, Sheet
 from napari_fewshot.errors import FewshotError
@@ -68,7 +68,6 @@ class Loop(QObject):
         self._round: Round | None = None
         self._round_task: Task | None = None
         self._segmenter: Segmenter | None = None
-        self._needs_refit = False
         self._last_complaint = -math.inf
         self._complained.connect(self._on_complaint)
         self.workspace.moved.connect(self._follow_view)
@@ -92,8 +91,9 @@ class Loop(QObject):
 
     def run(self, *, refit: bool = True) -> None:
         """Start a round, in place of one that is under way."""
-        self._needs_refit |= refit
         self._stop_round(self._round)
+        if refit:  # The old round may yet deliver its segmenter, which lacks the latest correction.
+            self._round = self._segmenter = None
         self.jobs.add(self._prepare_round)
 
     def note_stroke(self) -> None:
@@ -189,9 +189,9 @@ class Loop(QObject):
         return Lessons(plan.references, self.workspace.sheets, with_strokes=plan.is_quick)
 
     def _prepare_round(self) -> Task:
-        plan, kept = self._plan(), None if self._needs_refit else self._segmenter
-        learn = plan.learn if kept is None else lambda _: kept
-        self._remember(method=plan.method, options={n: v for n, v in plan.options.items() if n not in self.machine()})
+        plan, machine = self._plan(), self.machine()
+        learn = replace(plan, segmenter=self._segmenter or plan.segmenter).learn
+        self._remember(method=plan.method, options={n: v for n, v in plan.options.items() if n not in machine})
         has_new = any(record.state == "new" for sheet in plan.targets for record in sheet.records)
         # An estimate takes several fits, too many to repeat after every correction.
         estimates = plan.is_quick and (has_new or self.expectation is None or self.expectation.iou is None)
@@ -204,7 +204,7 @@ class Loop(QObject):
         if round_ is not self._round:
             return
         if isinstance(item, Segmenter):
-            self._segmenter, self._needs_refit, self.workspace.classes = item, False, item.classes
+            self._segmenter, self.workspace.classes = item, item.classes
             self.fitted.emit(item)
         elif isinstance(item, Expectation):
             self._take_advice(item)
@@ -217,7 +217,7 @@ class Loop(QObject):
 
     def _prepare_advice(self) -> Task:
         plan, machine = self._plan(), self.machine()
-        lessons, places = self._lessons(plan), [p for sheet in plan.targets for p in sheet.places() if is_open(p)]
+        lessons, places = self._lessons(plan), [p for sheet in plan.targets for p in sheet.places()]
 
         def work() -> Iterator[Expectation | list[Place]]:
             examples, whole = lessons.gather()
