@@ -1,6 +1,7 @@
 """Labels as a dask array."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, Protocol
 from uuid import uuid4
@@ -19,6 +20,8 @@ class _Segmenter(Protocol):
     """A segmenter can travel to a cluster's workers; its predictor cannot."""
 
     predictor: Predictor
+
+    def predict_all(self, images: Sequence[Planes]) -> list[Labels]: ...
 
 
 def predict_lazily(segmenter: _Segmenter, planes: Planes) -> Any:
@@ -55,13 +58,9 @@ def _choose_tile(image: Planes, segmenter: _Segmenter) -> Tile | None:
 def _whole_planes(block: Any, segmenter: _Segmenter, tile: Tile | None) -> Labels:
     from napari_fewshot.backbones.cache import passing_through
 
-    planes, predictor = Planes(block, -1), segmenter.predictor
-    labels = np.zeros(planes.shape, label_dtype(predictor.classes))
-    predictor.assume_tile(planes, tile)
+    segmenter.predictor.assume_tile(planes := Planes(block, -1), tile)
     with passing_through():
-        for result in predictor.predict_planes([planes], ((0, index) for index in planes.indices()), 0.5):
-            labels[result.index] = result.labels
-    return labels
+        return segmenter.predict_all([planes])[0]
 
 
 def _band(image: Planes, index: Any, rows: range, segmenter: _Segmenter, tile: Tile | None) -> Labels:

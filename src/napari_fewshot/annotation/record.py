@@ -62,11 +62,9 @@ class Record:
     @property
     def tile(self) -> Any:
         """A plane is learned from at the scale at which it was predicted."""
-        return (
-            (self.prediction.tile or self.prediction.labels.shape)
-            if self.prediction and self.doubt is not None
-            else None
-        )
+        if self.prediction is None or self.prediction.doubt is None:
+            return None
+        return self.prediction.tile or self.prediction.labels.shape
 
     def labels(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """What the user sees. It may be read-only."""

@@ -17,6 +17,7 @@ from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.files.image_file import naming
 from napari_fewshot.files.reading import read_image
 from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.labels import resize_mask
 from napari_fewshot.progress import report
 
 
@@ -63,9 +64,7 @@ class _Published(Dataset, ABC):
     def read(self, key: str, label: int) -> tuple[Planes, NDArray[np.bool_]]:
         """A few published masks differ in size from their images."""
         image = read_image(self._images[key])
-        return image, np.array(
-            Image.fromarray(self._mask(key, label)).resize(image.plane_shape[::-1], Image.Resampling.NEAREST)
-        )
+        return image, resize_mask(self._mask(key, label), image.plane_shape)
 
     def keys_by_class(self) -> dict[int, list[str]]:
         showing: dict[int, list[str]] = {}
@@ -151,9 +150,8 @@ class DeepGlobe(_Published):
         return codes[codes > 0].tolist() if len(codes) > 1 and counts.min() > 0.048 * counts.sum() else []
 
     def read(self, key: str, label: int) -> tuple[Planes, NDArray[np.bool_]]:
-        return Planes(_tile(read_image(self._images[key]).array, key), -1), _tile(
-            _codes(self._masks[key]), key
-        ) == label
+        scene, codes = read_image(self._images[key]).array, _codes(self._masks[key])
+        return Planes(_tile(scene, key), -1), _tile(codes, key) == label
 
 
 class Coco(_Published):
