@@ -76,7 +76,9 @@ def doubt(options):
             images, truths = zip(*(dataset.read(key, entry.label) for key in keys), strict=True)
             for shots, correlations in figures.items():
                 segmenter = fit([dataset.read(key, entry.label) for key in entry.references[:shots]])
-                results = list(segmenter.predict_planes(images, [(n, (slice(None),) * 2) for n in range(len(keys))]))
+                results = list(
+                    segmenter.predictor.predict_planes(images, [(n, (slice(None),) * 2) for n in range(len(keys))])
+                )
                 errors = [1 - iou(result.labels, truth) for result, truth in zip(results, truths, strict=True)]
                 correlations.append(spearmanr([result.doubt for result in results], errors).statistic)
         print(folder.name, {shots: round(float(np.mean(each)), 2) for shots, each in figures.items()}, flush=True)

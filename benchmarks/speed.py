@@ -54,8 +54,8 @@ def through_widget(reference, labels, targets, method, preset):
     viewer.add_labels(labels)
     viewer.add_image(np.stack(targets))
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
-    widget.method_box.setCurrentIndex(widget.method_box.findData(method))
-    widget.forms[method].fields["preset"].value = preset
+    widget.method.choose(method)
+    widget.method.forms[method].fields["preset"].value = preset
     loop, timer = QEventLoop(), QTimer()
     timer.timeout.connect(lambda: widget.is_running or loop.quit())
     start = perf_counter()

@@ -15,7 +15,7 @@ LAYERS = [
     {"annotation", "batch", "drawn_samples", "pretraining", "sample"},
     {"evaluation"},
     {"segmenter"},
-    {"lazy"},
+    {"arguments", "lazy"},
     {"predictor"},
     {"methods"},
     {"backbones", "settings"},

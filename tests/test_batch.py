@@ -28,7 +28,7 @@ def files(tmp_path):
     (tmp_path / "in").mkdir()
     for number in range(1, 13):
         Image.fromarray(scene(number)[0]).save(tmp_path / "in" / f"img{number}.png")
-    return find_inputs([tmp_path / "in"], tmp_path / "out")
+    return find_inputs([tmp_path / "in"])
 
 
 def statuses(segmenter, files, output):

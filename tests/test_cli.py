@@ -69,7 +69,8 @@ def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
     ("arguments", "message"),
     [
         (["segment", "reference.png", "-o", "out"], "Give either references"),
-        (["segment", "reference.png", *REFERENCE, "-o", "."], "holds the inputs"),
+        (["segment", "reference.png", *REFERENCE, "-o", "labels.png"], "must be a folder"),
+        (["measure", "reference.png", "--masks", ".", "-o", "a.csv"], "holds the images"),
         (["segment", "reference.png", "--model", "labels.png", "-o", "out"], "not a napari-fewshot file"),
         (["fit", "-r", "nowhere.png", "labels.png", "-o", "x"], "no file nowhere.png"),
         (["fit", *REFERENCE, "-o", "labels.png"], "not a .fewshot file"),

@@ -7,13 +7,27 @@ from napari_fewshot.errors import CancelledError, FewshotError
 from napari_fewshot.progress import Progress, watch
 
 if TYPE_CHECKING:
+    from napari_fewshot.batch.measuring import measure
+    from napari_fewshot.batch.run import segment_files
     from napari_fewshot.segmenter import Segmenter, fit, load
 
-__all__ = ["CancelledError", "FewshotError", "Progress", "Segmenter", "fit", "load", "watch"]
+__all__ = [
+    "CancelledError",
+    "FewshotError",
+    "Progress",
+    "Segmenter",
+    "fit",
+    "load",
+    "measure",
+    "segment_files",
+    "watch",
+]
+
+_HOMES = {"measure": "batch.measuring", "segment_files": "batch.run"}
 
 
 def __getattr__(name: str) -> Any:
     # napari imports this package at every start, so the numerics wait until they are asked for.
     if name in __all__:
-        return getattr(import_module("napari_fewshot.segmenter"), name)
+        return getattr(import_module(f"napari_fewshot.{_HOMES.get(name, 'segmenter')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,8 +1,13 @@
 """What can go wrong, in words meant for the user."""
 
+from pathlib import Path
+
 
 class FewshotError(ValueError):
     """A problem that the user can fix. The message is one line, and names the cause."""
+
+    def about(self, file: Path) -> "FewshotError":
+        return self if file.name in str(self) else FewshotError(f"{file}: {self}")
 
 
 class CancelledError(Exception):

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.images.axes import MAX_PLANE_PIXELS, Index, Planes, join
 from napari_fewshot.images.contrast import Picture, Rendering, Window, render
-from napari_fewshot.images.doubt import doubt_of, margins_of
+from napari_fewshot.images.doubt import sureness_of
 from napari_fewshot.images.labels import Labels, decide, enlarge, label_dtype
+from napari_fewshot.images.mixing import Mixing
 from napari_fewshot.images.scale import Scale
 from napari_fewshot.images.tiles import Box, Tile, blend, boxes
 from napari_fewshot.methods.protocol import Model, Scores
@@ -57,7 +58,9 @@ class Predictor:
     settings: Settings
     classes: tuple[int, ...]
     windows: tuple[Window, ...]
+    mixing: Mixing | None
     scale: Scale | None
+    threshold: float
     _tiles: WeakKeyDictionary[Planes, Tile | None] = field(default_factory=WeakKeyDictionary)
 
     def tile_for(self, planes: Planes) -> Tile | None:
@@ -73,10 +76,9 @@ class Predictor:
         """For a part of an image whose tiles are chosen already."""
         self._tiles[planes] = tile
 
-    def predict_planes(
-        self, images: Sequence[Planes], work: Iterable[tuple[int, Index]], threshold: float
-    ) -> Iterator[PlaneResult]:
-        work, cut = iter(work), math.log(threshold / (1 - threshold))
+    def predict_planes(self, images: Sequence[Planes], work: Iterable[tuple[int, Index]]) -> Iterator[PlaneResult]:
+        """Segment the planes that `work` names by image and index, yielding each as it finishes."""
+        work = iter(work)
         while batch := list(islice(work, self.device.batch_size)):
             raise_if_cancelled()
             tiles = [self.tile_for(images[number]) for number, _ in batch]
@@ -84,16 +86,16 @@ class Predictor:
             scored = zip(whole, self._score(whole), strict=True)
             for (number, index), tile in zip(batch, tiles, strict=True):
                 if tile:
-                    yield self._predict_tiled(number, images[number], index, tile, cut)
+                    yield self._predict_tiled(number, images[number], index, tile)
                     continue
                 rendering, scores = next(scored)
-                shape, logits = rendering.valid.shape, scores.logits - cut
+                shape, logits = rendering.valid.shape, scores.logits
                 labels = decide(logits, self.classes, shape) * rendering.valid
                 points = {name: shares * shape - 0.5 for name, shares in scores.points.items()}
-                yield PlaneResult(number, index, labels, margins_of(logits), doubt_of(logits), points)
+                yield PlaneResult(number, index, labels, *sureness_of(logits), points)
 
     def predict_rows(
-        self, planes: Planes, index: Index, tile: Tile, rows: range, cut: float = 0
+        self, planes: Planes, index: Index, tile: Tile, rows: range
     ) -> Iterator[tuple[int, Labels, NDArray[np.float32]]]:
         """Some rows of a tiled plane, in strips: the top row, the labels and the logits."""
         total, done = len(boxes((len(rows), planes.plane_shape[1]), tile)), 0
@@ -105,7 +107,7 @@ class Predictor:
                 batch = row[start : start + self.device.batch_size]
                 renderings = [self._render(planes, planes.window(index, box), tile) for box in batch]
                 for (down, across), rendering, scores in zip(batch, renderings, self._score(renderings), strict=True):
-                    logits = np.stack([enlarge(each, tile) for each in scores.logits]) - np.float32(cut)
+                    logits = np.stack([enlarge(each, tile) for each in scores.logits])
                     logits[:, ~rendering.valid] = _SURELY_NOTHING
                     done += 1
                     yield logits[:, : down.stop - down.start, : across.stop - across.start]
@@ -113,14 +115,14 @@ class Predictor:
         for top, logits in blend(planes.plane_shape, tile, rows, score):
             yield top, decide(logits, self.classes, logits.shape[1:]), logits
 
-    def _predict_tiled(self, number: int, planes: Planes, index: Index, tile: Tile, cut: float) -> PlaneResult:
+    def _predict_tiled(self, number: int, planes: Planes, index: Index, tile: Tile) -> PlaneResult:
         labels, coarse = np.zeros(planes.plane_shape, label_dtype(self.classes)), []
         step = math.ceil(math.sqrt(labels.size) / 512)
-        for top, strip, logits in self.predict_rows(planes, index, tile, range(len(labels)), cut):
+        for top, strip, logits in self.predict_rows(planes, index, tile, range(len(labels))):
             labels[top : top + len(strip)] = strip
             coarse.append(logits[:, -top % step :: step, ::step].copy())
         logits = np.concatenate(coarse, 1)
-        return PlaneResult(number, index, labels, margins_of(logits), doubt_of(logits), tile=tile)
+        return PlaneResult(number, index, labels, *sureness_of(logits), tile=tile)
 
     def _choose_tile(self, planes: Planes) -> Tile | None:
         scale, shape, choice = self.scale, np.array(planes.plane_shape), self.settings.tiling
@@ -150,7 +152,7 @@ class Predictor:
         tops = range(0, planes.plane_shape[0], 256 * step)
         strips = (planes.window(index, (slice(top, top + 256 * step), slice(None))) for top in tops)
         overview = join([planes.read(each, self.settings.channels)[::step, ::step].copy() for each in strips])
-        whole = render(overview, self.windows).picture
+        whole = render(overview, self.windows, self.mixing).picture
 
         def calm(box: Box) -> float:
             rows, columns = (slice(each.start // step, each.stop // step + 1, 2) for each in box)
@@ -173,7 +175,7 @@ class Predictor:
                 np.pad(np.arange(n), (0, to - n), "symmetric") for n, to in zip(plane.shape, tile, strict=False)
             )
             plane = plane[rows][:, columns]
-        return render(plane, self.windows)
+        return render(plane, self.windows, self.mixing)
 
     def _score(self, renderings: Sequence[Rendering]) -> list[Scores]:
         from napari_fewshot.backbones.device import explaining_out_of_memory
@@ -182,5 +184,7 @@ class Predictor:
         blank = [rendering.is_blank for rendering in renderings]
         pictures = [rendering.picture for rendering, skip in zip(renderings, blank, strict=True) if not skip]
         with _one_at_a_time, explaining_out_of_memory(self.device):
-            scores = iter(self.model.score(pictures) if pictures else [])
+            scored = self.model.score(pictures) if pictures else []
+        cut = math.log(self.threshold / (1 - self.threshold))
+        scores = (replace(each, logits=each.logits - cut) for each in scored)
         return [nothing if skip else next(scores) for skip in blank]

@@ -1,34 +1,32 @@
 """Fit, predict, save and load: planes -> pictures -> method -> labels."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
+from napari_fewshot.arguments import ChannelAxis, PixelSize, as_image, as_pair, with_pixel_size
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.archive import Arrays, checksum, read_archive, write_archive
-from napari_fewshot.images.axes import Index, Planes, as_array, find_channel_axis
+from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.contrast import Window
 from napari_fewshot.images.examples import Example, LabelKind, find_examples
 from napari_fewshot.images.labels import Labels, label_dtype
+from napari_fewshot.images.mixing import Mixing
 from napari_fewshot.images.references import collect_references
 from napari_fewshot.images.scale import Scale, cut_large_examples, typical_scale
 from napari_fewshot.lazy import predict_lazily
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
-from napari_fewshot.predictor import PlaneResult, Predictor
+from napari_fewshot.methods.protocol import Model
+from napari_fewshot.predictor import Predictor
 from napari_fewshot.progress import report
-from napari_fewshot.settings import Settings
+from napari_fewshot.settings import Settings, bad_option
 
 if TYPE_CHECKING:
     from napari_fewshot.backbones.device import Device
-
-ChannelAxis = int | Literal["auto"] | None
-PixelSize = float | tuple[float, float] | None
 
 # Grey, RGB and RGBA can stand in for one another.
 _PICTURE_CHANNELS = {1, 3, 4}
@@ -45,15 +43,22 @@ class _Header(BaseModel):
     """Counted from the end, so that it fits a plane and a stack alike."""
     windows: tuple[Window, ...]
     scale: Scale | None = None
+    mixing: Mixing | None = None
+    threshold: float = Field(default=0.5, gt=0, lt=1)
+    class_names: dict[int, str] = {}
 
 
 class Segmenter:
     """What `fit` and `load` return."""
 
-    def __init__(self, header: _Header, settings: Settings, device: "Device", learned: Arrays) -> None:
+    def __init__(
+        self, header: _Header, settings: Settings, device: "Device", learned: Arrays, model: Model | None = None
+    ) -> None:
         self._header, self._device, self._learned = header, device, learned
-        model = find_method(header.method).model(settings, device, learned)
-        self.predictor = Predictor(model, device, settings, header.classes, header.windows, header.scale)
+        model = model or find_method(header.method).model(settings, device, learned)
+        self.predictor = Predictor(
+            model, device, settings, header.classes, header.windows, header.mixing, header.scale, header.threshold
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For a cluster, whose workers each choose their own device."""
@@ -77,25 +82,38 @@ class Segmenter:
         return self._header.classes
 
     @property
+    def class_names(self) -> dict[int, str]:
+        return dict(self._header.class_names)
+
+    @property
+    def threshold(self) -> float:
+        """The probability that a class needs."""
+        return self._header.threshold
+
+    @property
     def device(self) -> str:
         return self._device.description
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
         """Equal for segmenters that were fitted alike."""
         return checksum(self._header.model_dump_json(), self._learned)
 
-    @property
-    def batch_size(self) -> int:
-        """How many planes the device takes at once."""
-        return self._device.batch_size
+    def adjusted(self, *, threshold: float | None = None, class_names: Mapping[int, str] | None = None) -> "Segmenter":
+        """A copy with another threshold or other names. They are saved with it."""
+        changes = {"threshold": threshold, "class_names": class_names}
+        try:
+            header = _Header.model_validate(dict(self._header) | {k: v for k, v in changes.items() if v is not None})
+        except ValidationError as error:
+            raise bad_option(error) from None
+        return Segmenter(header, self.predictor.settings, self._device, self._learned, self.predictor.model)
 
     def predict(self, image: Any, *, channel_axis: ChannelAxis = "auto", pixel_size: PixelSize = None) -> Any:
         """Segment a plane or a stack.
 
         Parameters
         ----------
-        image : array, (..., height, width), with or without a channel axis
+        image : array, (..., height, width), with or without a channel axis; or a file
         channel_axis : int, None or "auto"
             None for no channels; "auto" for where the references had them.
         pixel_size : float or (height, width), optional
@@ -106,8 +124,10 @@ class Segmenter:
         labels : integer array of the image's shape less its channels
             For a dask array, a lazy dask array.
         """
-        planes = image if isinstance(image, Planes) else self._as_planes(as_array(image), channel_axis)
-        planes = _with_pixel_size(planes, pixel_size)
+        image = as_image(image)
+        planes = with_pixel_size(
+            image if isinstance(image, Planes) else self._as_planes(image, channel_axis), pixel_size
+        )
         if hasattr(planes.array, "rechunk"):
             self.check(planes)
             return predict_lazily(self, planes)
@@ -120,19 +140,10 @@ class Segmenter:
         labels = [np.zeros(planes.shape, label_dtype(self.classes)) for planes in images]
         total = sum(map(len, images))
         work = ((number, index) for number, planes in enumerate(images) for index in planes.indices())
-        for done, result in enumerate(self.predict_planes(images, work), start=1):
+        for done, result in enumerate(self.predictor.predict_planes(images, work), start=1):
             labels[result.image][result.index] = result.labels
             report("Segmenting planes", done, total)
         return labels
-
-    def predict_planes(
-        self, images: Sequence[Planes], work: Iterable[tuple[int, Index]], threshold: float = 0.5
-    ) -> Iterator[PlaneResult]:
-        """Segment the planes that `work` names by image and index, yielding each as it finishes.
-
-        A class needs a probability above `threshold`. The images must have passed `check`.
-        """
-        return self.predictor.predict_planes(images, work, threshold)
 
     def check(self, planes: Planes) -> None:
         """Raise if this image's channels cannot be those of the references."""
@@ -167,8 +178,8 @@ def fit(
     Parameters
     ----------
     references : pairs of (image, labels)
-        Planes or stacks. Labels are 0 for background and positive for classes. A stack's unpainted planes,
-        and the masked pixels of a masked array, count as unknown.
+        Planes or stacks, as arrays or files. Labels are 0 for background and positive for classes. A stack's
+        unpainted planes, and the masked pixels of a masked array, count as unknown.
     method : str
     channel_axis : int, None or "auto"
         "auto" takes the axis that an image has and its labels lack.
@@ -180,8 +191,10 @@ def fit(
         The method's settings, such as `preset` and `device`.
     """
     find_method(method).settings.checked(options)  # Before the slow imports.
-    pairs = [_as_pair(reference, channel_axis) for reference in references]
-    pairs = [(_with_pixel_size(image, pixel_size), labels) for image, labels in pairs]
+    references = list(references)
+    if not all(isinstance(each, tuple | list) and len(each) == 2 for each in references):
+        raise FewshotError("References are a list of pairs: fit([(image, labels), ...]).")
+    pairs = [as_pair(image, labels, channel_axis, pixel_size) for image, labels in references]
     return fit_examples(find_examples(pairs, [label_kind] * len(pairs)), method, options)
 
 
@@ -207,6 +220,7 @@ def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str,
         channels=richest.channels,
         channel_axis=None if richest.channel_axis is None else richest.channel_axis % ndim - ndim,
         windows=collected.windows,
+        mixing=collected.mixing,
         scale=typical_scale(examples),
     )
     return Segmenter(header, settings, device, learned)
@@ -228,7 +242,8 @@ def load(path: str | os.PathLike[str], **options: Any) -> Segmenter:
 
 
 def _restore(header: _Header, learned: Arrays, options: dict[str, Any]) -> Segmenter:
-    settings, device = resolve_settings(header.method, header.settings | options)
+    earlier = find_method(header.method).settings.BEFORE_THEY_EXISTED
+    settings, device = resolve_settings(header.method, {**earlier, **header.settings, **options})
     return Segmenter(
         header.model_copy(update={"settings": settings.model_dump(mode="json")}), settings, device, learned
     )
@@ -244,27 +259,6 @@ def resolve_settings(method: str, options: Mapping[str, Any]) -> tuple[Settings,
     bind_triton_to_its_own_llvm()  # Before a method imports torchvision.
     device = choose_device(settings.device)
     return settings.with_preset(on_cuda=device.is_cuda), device
-
-
-def _as_pair(reference: Any, channel_axis: ChannelAxis) -> tuple[Planes, Any]:
-    if not isinstance(reference, tuple | list) or len(reference) != 2:
-        raise FewshotError("References are a list of pairs: fit([(image, labels), ...]).")
-    image, labels = reference[0], as_array(reference[1])
-    if isinstance(image, Planes):
-        return image, labels
-    image = as_array(image)
-    if channel_axis == "auto":
-        return Planes(image, find_channel_axis(tuple(image.shape), tuple(labels.shape))), labels
-    return Planes(image, channel_axis), labels
-
-
-def _with_pixel_size(planes: Planes, pixel_size: PixelSize) -> Planes:
-    if pixel_size is None:
-        return planes
-    sizes = np.ravel(pixel_size).astype(float)
-    if len(sizes) not in (1, 2) or not (np.isfinite(sizes) & (sizes > 0)).all():
-        raise FewshotError(f"pixel_size must be one or two positive numbers, not {pixel_size!r}.")
-    return replace(planes, pixel_size=(float(sizes[0]), float(sizes[-1])))
 
 
 def _check_channels(planes: Planes, expected: int, hint: str = "") -> None:

@@ -1,6 +1,6 @@
 """The base of each method's settings. The API, the command and the widget are all made from these fields."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -16,12 +16,21 @@ def as_list(value: Any) -> Any:
     return [value] if isinstance(value, int) else value
 
 
+def bad_option(error: ValidationError, known: Iterable[str] = ()) -> FewshotError:
+    first = error.errors()[0]
+    if first["type"] == "extra_forbidden":
+        return FewshotError(f"This method has no option '{first['loc'][0]}'. It has: {', '.join(known)}.")
+    return FewshotError(f"Option '{first['loc'][0]}' cannot be {first['input']!r}: {first['msg']}.")
+
+
 class Settings(BaseModel):
     """A field's default is its value in the `light` preset; `PRESETS` lists what the others change."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    BEFORE_THEY_EXISTED: ClassVar[Mapping[str, Any]] = {}
+    """For a saved segmenter that lacks one of these settings, the value that does what it did."""
     CUDA_PRESET: ClassVar[str] = "paper"
     LOCATIONS: ClassVar[tuple[str, ...]] = ("device", "cache_dir")
     """The settings that say where things are, which may change when a segmenter is loaded."""
@@ -54,12 +63,7 @@ class Settings(BaseModel):
                 {name: str(value) if isinstance(value, Path) else value for name, value in options.items()}
             )
         except ValidationError as error:
-            first = error.errors()[0]
-            name = first["loc"][0]
-            if first["type"] == "extra_forbidden":
-                known = ", ".join(cls.model_fields)
-                raise FewshotError(f"This method has no option '{name}'. It has: {known}.") from None
-            raise FewshotError(f"Option '{name}' cannot be {first['input']!r}: {first['msg']}.") from None
+            raise bad_option(error, cls.model_fields) from None
 
     @classmethod
     def follows_preset(cls, name: str) -> bool:

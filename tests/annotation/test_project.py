@@ -101,3 +101,28 @@ def test_an_unusable_manifest_is_explained_and_left_alone(folder, text, message)
     with pytest.raises(FewshotError, match=message):
         Project(folder)
     assert file.read_text() == text
+
+
+def test_a_mask_from_another_project_is_accepted(folder, tmp_path):
+    shutil.copytree(folder, other := tmp_path / "other")
+    work_on(project := Project(other))
+    project.close()
+    Project(folder).close()
+    shutil.copytree(other / "fewshot-project" / "masks", folder / "fewshot-project" / "masks")
+    assert [record.state for sheet in Project(folder).sheets for record in sheet.records] == [
+        "accepted",
+        "new",
+        "accepted",
+    ]
+
+
+def test_format_version_1_opens_with_the_masks_of_a_tiff_s_first_series(folder):
+    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "project-format-1", folder / "fewshot-project")
+    tifffile.imwrite(
+        folder / "b.tif", first := tifffile.imread(folder / "b.tif"), append=True, photometric="minisblack"
+    )
+    manifest = json.loads((file := folder / "fewshot-project" / "project.json").read_text())
+    manifest["images"]["b.tif"]["file_size"] = (folder / "b.tif").stat().st_size
+    file.write_text(json.dumps(manifest))
+    assert_has_the_work(project := Project(folder))
+    np.testing.assert_array_equal(project.sheets[1].read().array, first)

@@ -10,8 +10,7 @@ import zarr
 from PIL import Image
 from support import iou, scene
 
-from napari_fewshot import fit
-from napari_fewshot.batch.run import FolderRun
+from napari_fewshot import fit, segment_files
 from napari_fewshot.files.reading import read_image, read_labels
 
 SAMPLES = {
@@ -41,19 +40,20 @@ SAMPLES = {
     "ct_uncompressed.dcm": ((128, 128), 1),
     "mri_3d.nii": ((25, 41, 33), 1),
     "mri_4d.nii.gz": ((2, 24, 96, 128), 1),
-    "ome_multifile/TSeries-camp-005_Cycle00001_Ch1_000001.ome.tif": ((4, 128, 128), 2),
+    "ome_multifile/TSeries-camp-005_Cycle00001_Ch1_000001.ome.tif": ((3, 4, 128, 128), 2),
     "multiscale_with_labels.ome.zarr": ((1, 1080, 1280), 2),
     "plain_2d.ome.zarr": ((200, 200), 1),
 }
 
 
-def segment(source, output, labels=None, **options):
+def segment(source, output, labels=None, names=None, **options):
     image = read_image(source)
     if labels is None:
         labels, index = np.zeros(image.shape, np.uint8), list(image.indices())[len(image) // 2]
         brightness = np.ma.filled(image.read(index).astype(float).mean(-1), np.nan)
         labels[index] = brightness > np.nanmean(brightness) if np.nanstd(brightness) else np.tri(*image.plane_shape)
-    (outcome,) = FolderRun(fit([(image, labels)], size=112, device="cpu"), output, **options).segment([source])
+    segmenter = fit([(image, labels)], size=112, device="cpu").adjusted(class_names=names)
+    (outcome,) = segment_files(segmenter, source.parent if "multifile" in str(source) else source, output, **options)
     assert outcome.status == "written", outcome.error
     return outcome.result
 
@@ -84,7 +84,7 @@ def test_every_sample_is_read_and_its_result_has_its_geometry(test_data, tmp_pat
         assert slope == pytest.approx(-1 if "monochrome1" in name else 1)
     elif name.endswith(".tif"):
         with tifffile.TiffFile(source) as before, tifffile.TiffFile(result) as after:
-            assert after.series[0].shape == shape
+            assert (len(after.series), after.series[0].size * len(after.series)) == (len(before.series), np.prod(shape))
             assert after.series[0].axes == before.series[0].axes.replace("C", "").replace("S", "")
     else:
         with Image.open(result) as after:
@@ -112,7 +112,7 @@ def test_a_scene_of_13_bands_with_a_border_gives_labels_and_polygons_on_the_map(
 def test_polygons_of_a_stack_are_in_pixels_and_name_their_plane(tmp_path):
     images, labels = map(np.stack, zip(scene(0), scene(1), strict=True))
     tifffile.imwrite(source := tmp_path / "stack.tif", images, photometric="rgb")
-    segment(source, tmp_path / "out", labels, polygons=True, class_names={3: "disc"})
+    segment(source, tmp_path / "out", labels, polygons=True, names={3: "disc"})
     features = json.loads((tmp_path / "out" / "stack.geojson").read_text())["features"]
     discs = [each["geometry"] for each in features if each["properties"]["classification"]["name"] == "disc"]
     assert {each["plane"]["z"] for each in discs} == {0, 1}

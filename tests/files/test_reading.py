@@ -1,14 +1,15 @@
 import os
 
 import numpy as np
+import pydicom
 import pytest
 import tifffile
 from imagecodecs import png_encode
 from PIL import Image
-from support import scene
+from support import iou, scene
 
 from napari_fewshot import FewshotError
-from napari_fewshot.files.reading import list_images, read_image, read_labels
+from napari_fewshot.files.reading import list_images, open_image, read_image, read_labels, read_shape, stem_of
 
 
 def test_three_planes_are_not_three_channels(tmp_path):
@@ -74,6 +75,42 @@ def test_a_jpeg_mask_is_read_only_if_black_and_white(tmp_path):
     labels = scene(0)[1]
     Image.fromarray((labels > 0) * np.uint8(255)).save(tmp_path / "mask.jpg")
     np.testing.assert_array_equal(read_labels(tmp_path / "mask.jpg"), (labels > 0) * 255)
-    Image.fromarray(np.select([labels == 3, labels == 300], [128, 255]).astype(np.uint8)).save(tmp_path / "mask.jpg")
-    with pytest.raises(FewshotError, match="Use PNG"):
-        read_labels(tmp_path / "mask.jpg")
+    Image.fromarray((labels > 0) * np.uint8(1)).save(tmp_path / "mask.jpg")
+    assert iou(read_labels(tmp_path / "mask.jpg"), labels) > 0.9
+    for values in ([128, 255], [1, 2], [30, 255], [200, 255]):
+        Image.fromarray(np.select([labels == 3, labels == 300], values).astype(np.uint8)).save(tmp_path / "mask.jpg")
+        with pytest.raises(FewshotError, match="Use PNG"):
+            read_labels(tmp_path / "mask.jpg")
+
+
+@pytest.mark.parametrize("at_once", [2**30, 10], ids=["whole", "in windows"])
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_stack_that_was_saved_a_page_at_a_time_is_read_whole(tmp_path, monkeypatch, at_once, compression):
+    monkeypatch.setattr("napari_fewshot.files.formats.tiff.LARGEST_READ_AT_ONCE", at_once)
+    for page in (pages := [scene(seed)[0] for seed in range(3)]):
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True, compression=compression)
+    tifffile.imwrite(tmp_path / "a.tif", page[::8, ::8], append=True)
+    image = open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal([image.planes.read(index) for index in image.planes.indices()], pages)
+    assert image.left_out is None
+    tifffile.imwrite(tmp_path / "a.tif", page[1:], append=True)
+    assert "Left out 1" in open_image(tmp_path / "a.tif").left_out
+
+
+def test_dicom_is_known_without_a_suffix_and_keeps_the_spacing_that_its_frames_share(tmp_path):
+    dataset, group, measures = (pydicom.Dataset() for _ in range(3))
+    dataset.SOPClassUID, measures.PixelSpacing = pydicom.uid.EnhancedMRImageStorage, [0.5, 0.25]
+    group.PixelMeasuresSequence, dataset.SharedFunctionalGroupsSequence = [measures], [group]
+    dataset.set_pixel_data(np.int16([-30_000, 30_000]).repeat(64).reshape(2, 8, 8), "MONOCHROME1", 16)
+    dataset.save_as(file := tmp_path / "1.2.840.7", enforce_file_format=True)
+    (tmp_path / "notes").write_text("no image")
+    assert (list_images(tmp_path), stem_of(file)) == ([file], "1.2.840.7")
+    assert read_image(file).pixel_size == pytest.approx((5e-4, 2.5e-4))
+    assert read_image(file).array[:, 0, 0].tolist() == [60_000, 0]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_s_header_gives_the_shape_that_reading_it_does(tmp_path, orientation):
+    (exif := Image.Exif())[274] = orientation
+    Image.new("RGB", (20, 10)).save(tmp_path / "a.jpg", exif=exif)
+    assert read_shape(tmp_path / "a.jpg") == read_image(tmp_path / "a.jpg").shape

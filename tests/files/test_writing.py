@@ -6,15 +6,14 @@ import pytest
 from napari_fewshot import FewshotError
 from napari_fewshot.files.atomic import write_atomically
 from napari_fewshot.files.reading import read_labels
-from napari_fewshot.files.writing import is_untouched_result, write_labels
+from napari_fewshot.files.writing import write_labels
 
 
 @pytest.mark.parametrize(("name", "value"), [("a.png", 7), ("a.png", 300), ("a.tif", 70_000)])
-def test_values_are_kept_and_the_result_is_recognised(tmp_path, name, value):
+def test_values_are_kept(tmp_path, name, value):
     labels = np.eye(8, dtype=np.min_scalar_type(value)) * value
     write_labels(tmp_path / name, labels)
     np.testing.assert_array_equal(read_labels(tmp_path / name), labels)
-    assert is_untouched_result(tmp_path / name)
 
 
 def test_a_failed_write_leaves_the_old_file_and_no_other(tmp_path, monkeypatch):

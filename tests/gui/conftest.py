@@ -16,9 +16,9 @@ def widget(viewer):
     """Docked as napari docks it, behind the proxy that flags private access, and set to run CPS quickly."""
     widget = FewshotWidget(PublicOnlyProxy(viewer))
     viewer.window.add_dock_widget(widget)
-    widget.method_box.setCurrentIndex(widget.method_box.findData("cps"))
+    widget.method.choose("cps")
     for name, value in QUICK.items():
-        widget.forms["cps"].fields[name].value = str(value)
+        widget.method.forms["cps"].fields[name].value = str(value)
     yield widget
     assert QThreadPool.globalInstance().waitForDone(30_000)
 

@@ -10,10 +10,10 @@ def fields(viewer, widget):
     viewer.add_image(scene(0)[0], name="reference")
     viewer.add_labels(scene(0)[1], name="labels")
     viewer.add_image(scene(1)[0], name="target")
-    widget.method_box.setCurrentIndex(widget.method_box.findData("mpa"))
+    widget.method.choose("mpa")
     for name, value in QUICK_MPA.items():
-        widget.forms["mpa"].fields[name].value = str(value)
-    return widget.forms["mpa"].fields
+        widget.method.forms["mpa"].fields[name].value = str(value)
+    return widget.method.forms["mpa"].fields
 
 
 def test_the_plot_is_live_and_stopping_early_still_segments(viewer, widget, fields, wait):

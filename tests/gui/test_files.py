@@ -9,7 +9,7 @@ from support import iou, scene
 @pytest.fixture
 def widget(viewer):
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
-    widget.forms["probe"].fields["size"].value = "168"
+    widget.method.forms["probe"].fields["size"].value = "168"
     return widget
 
 

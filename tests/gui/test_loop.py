@@ -20,7 +20,7 @@ def widget(viewer):
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
     for method, options in {"probe": {"size": 224}, "cps": QUICK, "mpa": QUICK_MPA}.items():
         for name, value in options.items():
-            widget.forms[method].fields[name].value = str(value)
+            widget.method.forms[method].fields[name].value = str(value)
     return widget
 
 
@@ -53,7 +53,7 @@ def result(viewer, stack, run):
 
 @pytest.mark.parametrize("method", ["probe", "cps", "mpa"])
 def test_edits_survive_and_accepting_teaches_and_moves_on(viewer, widget, review, stack, run, settle, qtbot, method):
-    widget.method_box.setCurrentIndex(widget.method_box.findData(method))
+    widget.method.choose(method)
     run()
     result, table = viewer.layers["stack segmented"], review.table
     result.paint((2, 5, 5), 3)
@@ -169,7 +169,7 @@ def test_advice_stars_planes_and_estimates_the_quality(viewer, widget, review, s
 def test_measurements_are_in_the_layer_s_units(viewer, result, review, settle, tmp_path):
     review.measures.label.setValue(3)
     review.measures.name.textEdited.emit("disc")
-    review.measures.by_object.setChecked(True)
+    review.measures.grouping.setCurrentIndex(review.measures.grouping.findData("objects"))
     review.measures.measure_button.click()
     review.measures.export(tmp_path / "objects.csv")
     settle()

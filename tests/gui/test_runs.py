@@ -47,7 +47,7 @@ def test_one_labelled_lesion_gives_ten_layers_while_the_window_lives(viewer, isi
         viewer.open(image, plugin="napari")
     viewer.add_labels(np.array(Image.open(isic[0][1])), name=f"{isic[0][0].stem} - Labels")
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
-    widget.method_box.setCurrentIndex(widget.method_box.findData(method))
+    widget.method.choose(method)
     embeddings.clear()
     layer_counts, timer = set(), QTimer()
     timer.timeout.connect(lambda: layer_counts.add(len(viewer.layers)))
@@ -71,7 +71,7 @@ def test_the_demo_segments_its_sample(viewer, wait):
 
 
 def test_painted_planes_teach_the_rest_and_are_copied(viewer, widget, stack, run):
-    widget.show_points.setChecked(True)
+    widget.method.show_points.setChecked(True)
     assert run() == "Done: 3 planes segmented."
     found, points = viewer.layers["stack segmented"].data, viewer.layers["stack points"]
     np.testing.assert_array_equal(found[1], stack[1])
@@ -110,9 +110,9 @@ def test_labels_lie_on_their_image_in_the_colours_of_the_reference(viewer, run, 
 
 
 def test_an_error_is_shown_and_the_next_run_works(widget, stack, run):
-    widget.forms["cps"].fields["dino_size"].value = "many"
+    widget.method.forms["cps"].fields["dino_size"].value = "many"
     assert "'dino_size' cannot be 'many'" in run()
-    widget.forms["cps"].fields["dino_size"].value = "168"
+    widget.method.forms["cps"].fields["dino_size"].value = "168"
     assert run().startswith("Done")
 
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import scene
 
-from napari_fewshot.images.contrast import render
+from napari_fewshot.images.contrast import render, stretch_channels
 
 COLOUR = scene(0)[0]
 GREY = COLOUR[..., :1]
@@ -41,7 +41,7 @@ def test_a_small_spot_shows_and_a_hot_pixel_does_not_dim_it():
 @pytest.mark.parametrize("level", [100, 880])
 def test_an_empty_plane_is_not_blown_up_but_a_dim_exposure_is(level):
     reference = GREY.astype(np.uint16) * 4
-    usual = render(reference).windows
+    usual = stretch_channels(reference).windows
     noise = np.random.default_rng(0).normal(level, 8, GREY.shape).astype(np.uint16)
     assert render(noise, usual).picture.std() < 4
     assert render(reference // 8, usual).picture.max() == 255

@@ -1,7 +1,7 @@
 """Before a long run: how good it will be, and which planes to label first."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_fewshot.annotation.lessons import Lessons
+from napari_fewshot.annotation.plan import Plan
 from napari_fewshot.annotation.review import is_open
 from napari_fewshot.annotation.sheet import Place
 from napari_fewshot.errors import FewshotError
@@ -29,6 +31,13 @@ class Expectation:
     references: int = 0
 
 
+def advise(plan: Plan, lessons: Lessons, machine: Mapping[str, Any]) -> Iterator[Expectation | list[Place]]:
+    examples, whole = lessons.gather()
+    yield Expectation(None) if plan.segmenter else expect(examples, plan.learn)
+    places = [place for sheet in plan.targets for place in sheet.places() if place not in whole]
+    yield suggest(places, examples, plan.options if plan.method == "probe" else machine)
+
+
 def expect(examples: Sequence[Example], learn: Callable[[Sequence[Example]], Segmenter]) -> Expectation:
     """The score on references that are left out in turn."""
     whole = [example for example in examples if example.known.all()]
@@ -43,7 +52,9 @@ def expect(examples: Sequence[Example], learn: Callable[[Sequence[Example]], Seg
         except FewshotError:  # The rest shows no object, or no background.
             continue
         work = [(number, example.index) for number, example in enumerate(fold)]
-        for example, result in zip(fold, segmenter.predict_planes([each.image for each in fold], work), strict=True):
+        for example, result in zip(
+            fold, segmenter.predictor.predict_planes([each.image for each in fold], work), strict=True
+        ):
             for value in classes_in([example.labels, result.labels]):
                 found, truth = result.labels == value, example.labels == value
                 overlaps[value] += int(np.count_nonzero(found & truth))

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -72,7 +73,8 @@ class Project:
 
     def _add(self, path: Path) -> None:
         try:
-            sheet = Sheet(path.name, self._files.shape_of(path, _read), partial(_read, path))
+            shape = self._files.shape_of(path)
+            sheet = Sheet(path.name, shape, partial(_read, path, shape))
             sheet.records = [self._files.read(place) for place in sheet.places()]
         except FewshotError as error:
             self.skipped.append(str(error))
@@ -124,8 +126,8 @@ def _lock(folder: Path) -> FileLock:
     return lock
 
 
-def _version(path: Path) -> tuple[object, ...]:
-    return (path, path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else (path,)
+def _version(path: Path, shape: tuple[int, ...]) -> tuple[object, ...]:
+    return (path, shape, path.stat().st_size, path.stat().st_mtime_ns) if path.exists() else (path,)
 
 
 class _ImageCache(LRUCache[object, Planes]):
@@ -136,5 +138,11 @@ class _ImageCache(LRUCache[object, Planes]):
 
 
 @cached(_ImageCache(2**30), key=_version, lock=threading.Lock())
-def _read(path: Path) -> Planes:
-    return read_image(path)
+def _read(path: Path, shape: tuple[int, ...]) -> Planes:
+    """`shape` is that of its saved masks."""
+    planes = read_image(path)
+    if planes.shape[1:] == shape:  # A project may have begun when only a TIFF's first series was read.
+        return replace(planes, array=planes.array[0])
+    if planes.shape != shape:
+        raise FewshotError(f"{path.name} now has shape {planes.shape}, but its saved masks have {shape}.")
+    return planes

@@ -2,7 +2,6 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,13 @@ from pydantic import BaseModel, Field
 
 from napari_fewshot.annotation.record import Packed, Prediction, Record, edits_of
 from napari_fewshot.annotation.sheet import Place
+from napari_fewshot.annotation.stamps import Stamps
 from napari_fewshot.errors import FewshotError, one_line
 from napari_fewshot.files.atomic import write_atomically
-from napari_fewshot.files.reading import read_labels
-from napari_fewshot.files.writing import is_untouched_result, write_labels
-from napari_fewshot.images.axes import Planes
+from napari_fewshot.files.image_file import naming
+from napari_fewshot.files.reading import read_labels, read_shape
+from napari_fewshot.files.writing import write_labels
+from napari_fewshot.images.examples import whole_numbers
 from napari_fewshot.methods import DEFAULT_METHOD
 
 FOLDER = "fewshot-project"
@@ -51,6 +52,7 @@ class ProjectFiles:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.manifest = _read_manifest(folder / "project.json")
+        self._stamps = Stamps(folder / "key.txt", is_new=not (folder / "project.json").exists())
         self._on_disk: dict[Place, Record] = {}
         self._versions: dict[Path, int] = {}
         """When each mask was last changed, as far as this window knows."""
@@ -58,11 +60,11 @@ class ProjectFiles:
     def write_manifest(self) -> None:
         write_atomically(self._folder / "project.json", self.manifest.model_dump_json(indent=1).encode())
 
-    def shape_of(self, path: Path, read: Callable[[Path], Planes]) -> tuple[int, ...]:
+    def shape_of(self, path: Path) -> tuple[int, ...]:
         """The shape of an image's labels. The image is read only if it is new or has changed."""
         entry, size = self.manifest.images.get(path.name), path.stat().st_size if path.exists() else -1
         if entry is None or entry.file_size != size:
-            shape = read(path).shape
+            shape = read_shape(path)
             if entry and entry.planes and entry.shape != shape:
                 raise FewshotError(f"{path.name} now has shape {shape}, but its saved masks have {entry.shape}.")
             entry = ImageEntry(file_size=size, shape=shape, planes=entry.planes if entry else {})
@@ -77,7 +79,7 @@ class ProjectFiles:
         if mask_file.exists():
             self._versions[mask_file] = mask_file.stat().st_mtime_ns
             labels = _read_plane(mask_file, place)
-            if not is_untouched_result(mask_file):
+            if not self._stamps.is_own(mask_file, labels):
                 return Record(None, edits_of(labels, True), accepted_at=entry.accepted_at or time.time_ns())
             record = replace(record, prediction=Prediction(Packed.of(labels), entry.doubt, tile=entry.tile))
         else:
@@ -93,7 +95,7 @@ class ProjectFiles:
         if record.edits is not self._on_disk.get(place, Record()).edits:
             write_labels(edits_file, record.edits.unpack() if record.edits else np.zeros(shape, np.uint8))
         self._set_aside_if_changed_elsewhere(mask_file)
-        write_labels(mask_file, record.labels(shape))
+        self._stamps.write(mask_file, record.labels(shape))
         self._versions[mask_file], self._on_disk[place] = mask_file.stat().st_mtime_ns, record
         tile = record.prediction.tile if record.prediction else None
         entry = PlaneEntry(doubt=record.doubt, tile=tile, edited_at=record.edited_at, accepted_at=record.accepted_at)
@@ -115,7 +117,8 @@ def _read_plane(file: Path, place: Place) -> NDArray[Any]:
     labels = np.ma.filled(read_labels(file), 0)
     if labels.shape != place.sheet.plane_shape:
         raise FewshotError(f"{file} has shape {labels.shape}, but its image has {place.sheet.plane_shape}.")
-    return np.asarray(labels)
+    with naming(file):
+        return whole_numbers(np.asarray(labels))
 
 
 def _read_manifest(file: Path) -> Manifest:

@@ -33,17 +33,9 @@ class Predicted:
 
 
 class Round:
-    def __init__(
-        self,
-        learn: Learn,
-        lessons: Lessons,
-        sheets: Sequence[Sheet],
-        threshold: float = 0.5,
-        *,
-        estimates: bool = False,
-    ) -> None:
+    def __init__(self, learn: Learn, lessons: Lessons, sheets: Sequence[Sheet], *, estimates: bool = False) -> None:
         """With `estimates`, a long round says how well it expects to do, as soon as the plane in view is done."""
-        self._learn, self._lessons, self._threshold, self._estimates = learn, lessons, threshold, estimates
+        self._learn, self._lessons, self._estimates = learn, lessons, estimates
         self._order = review_order(sheets)
         self.in_view: Place | None = None
         """This plane goes next. It may be set at any time."""
@@ -62,9 +54,9 @@ class Round:
 
         total, work = len(waiting), self._take(waiting, segmenter)
         report("Segmenting", 0, total)
-        while batch := list(islice(work, segmenter.batch_size)):
+        while batch := list(islice(work, segmenter.predictor.device.batch_size)):
             indices = [(number, place.region) for number, (place, _) in enumerate(batch)]
-            for result in segmenter.predict_planes([image for _, image in batch], indices, self._threshold):
+            for result in segmenter.predictor.predict_planes([image for _, image in batch], indices):
                 self.done, self._tile = self.done + 1, result.tile or self._tile
                 yield Predicted(batch[result.image][0], _prediction(result), result.points)
                 report("Segmenting", self.done, total)

@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import BaseModel, ValidationError
 
 from napari_fewshot.files.atomic import write_atomically
-from napari_fewshot.files.writing import is_untouched_result
 
 FOLDER = ".fewshot"
 
@@ -20,10 +19,11 @@ class Entry(BaseModel):
     unit: str = ""
     doubt: float | None = None
     tile: tuple[int, int] | None = None
+    note: str | None = None
 
 
 class Ledger:
-    """The part for one input. Losing it is safe: results are then redone or kept, never wrongly trusted."""
+    """The part for one input. Losing it is safe: results are then kept, as if they were corrected."""
 
     def __init__(self, output: Path, stem: str) -> None:
         self._output, self._file = output, output / FOLDER / f"{stem}.json"
@@ -38,14 +38,12 @@ class Ledger:
         return self.entry.recipe == recipe and all(checksum(self._output / name) == sums[0] for name, sums in files)
 
     def may_replace(self, path: Path) -> bool:
-        return (
-            not path.exists() or checksum(path) in self.entry.checksums.get(path.name, []) or is_untouched_result(path)
-        )
+        return not path.exists() or checksum(path) in self.entry.checksums.get(path.name, [])
 
     def record(self, entry: Entry, drafts: dict[Path, Path]) -> None:
         """Call this before the drafts replace their files."""
         sums = {path.name: [checksum(draft), checksum(path)] for path, draft in drafts.items()}
-        self.entry = entry.model_copy(update={"checksums": sums})
+        self.entry = entry.model_copy(update={"checksums": entry.checksums | sums})
         write_atomically(self._file, self.entry.model_dump_json().encode())
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_fewshot.images.axes import Index, Planes
-from napari_fewshot.images.doubt import doubt_of
+from napari_fewshot.images.doubt import sureness_of
 from napari_fewshot.images.labels import Labels
 from napari_fewshot.images.tiles import Tile
 from napari_fewshot.segmenter import Segmenter
@@ -37,9 +37,9 @@ def segment_part(
     """`rows` counts only for tiles."""
     segmenter.predictor.assume_tile(planes, tile)
     if tile is None:
-        for result in segmenter.predict_planes([planes], ((0, index) for index in indices)):
+        for result in segmenter.predictor.predict_planes([planes], ((0, index) for index in indices)):
             yield Piece(result.index, 0, result.labels, result.doubt)
         return
     for index in indices:
         for top, labels, logits in segmenter.predictor.predict_rows(planes, index, tile, rows):
-            yield Piece(index, top, labels, doubt_of(logits))
+            yield Piece(index, top, labels, sureness_of(logits)[1])

@@ -1,17 +1,19 @@
 """A run over files. One bad file does not stop the rest, and nobody's work is overwritten."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from dataclasses import dataclass, field
-from functools import partial
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from functools import cached_property, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from napari_fewshot.batch.inputs import result_stems
+from napari_fewshot.batch.inputs import find_inputs, result_stems, results_folder
 from napari_fewshot.batch.ledger import Entry, Ledger, version
 from napari_fewshot.batch.pieces import Here
 from napari_fewshot.batch.report import Outcome, write_report, write_thumbnail
@@ -19,10 +21,10 @@ from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.atomic import remove, replacing
 from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
-from napari_fewshot.files.reading import open_image
+from napari_fewshot.files.reading import open_image, read_labels
 from napari_fewshot.images.axes import Index, Planes
 from napari_fewshot.images.labels import label_dtype
-from napari_fewshot.images.units import in_handy_unit
+from napari_fewshot.images.units import area_of_a_pixel
 from napari_fewshot.progress import handing_over, report
 from napari_fewshot.segmenter import Segmenter
 
@@ -32,13 +34,25 @@ if TYPE_CHECKING:
 _LARGEST_UNCOMPRESSED = 32_000_000
 
 
+def segment_files(
+    segmenter: Segmenter,
+    inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    *,
+    polygons: bool = False,
+    scheduler: str | None = None,
+) -> list[Outcome]:
+    """What `fewshot segment` does. Each outcome has a `source`, a `status`, and a `result` or an `error`."""
+    files = find_inputs([Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(each) for each in inputs])
+    return list(FolderRun(segmenter, results_folder(files, Path(output)), polygons, scheduler).segment(files))
+
+
 @dataclass(frozen=True)
 class FolderRun:
     segmenter: Segmenter
     output: Path
     polygons: bool = False
     scheduler: str | None = None
-    class_names: Mapping[int, str] = field(default_factory=dict)
 
     def segment(self, files: Sequence[Path]) -> Iterator[Outcome]:
         """In order. The table and the contact sheet are written at the end, also of a run that is cut short."""
@@ -57,6 +71,10 @@ class FolderRun:
                 yield outcome
                 report("Files", len(outcomes), len(files))
 
+    @cached_property
+    def _recipe(self) -> str:
+        return f"{self.segmenter.fingerprint} {self.polygons}"
+
     def _connect(self, address: str) -> "Cluster":
         if not find_spec("distributed"):
             raise FewshotError("A scheduler needs dask.distributed, which the extra 'cluster' installs.")
@@ -71,36 +89,55 @@ class FolderRun:
             with passing_through():
                 return self._segment(engine, source, stem)
         except (FewshotError, OSError) as error:
-            return Outcome(source, "failed", error=str(error) if source.name in str(error) else f"{source}: {error}")
+            return Outcome(source, "failed", error=str(FewshotError(error).about(source)))
 
     def _segment(self, engine: "Here | Cluster", source: Path, stem: str) -> Outcome:
-        ledger = Ledger(self.output, stem)
-        recipe = f"{self.segmenter.fingerprint} {version(source)} {self.polygons and sorted(self.class_names.items())}"
+        ledger, recipe = Ledger(self.output, stem), f"{self._recipe} {version(source)}"
         if ledger.is_finished(recipe):
-            return Outcome(source, "already done", self.output / next(iter(ledger.entry.checksums)), ledger)
+            result = self.output / next(iter(ledger.entry.checksums))
+            return Outcome(source, "already done", result, ledger.entry, ledger.thumbnail)
         image = open_image(source)
         is_too_high = image.result_suffix == ".png" and max(self.segmenter.classes) >= 2**16
         result = self.output / (stem + (".tif" if is_too_high else image.result_suffix))
         paths = [result, *[self.output / f"{stem}.geojson"] * self.polygons]
-        if foreign := [path for path in paths if not ledger.may_replace(path)]:
-            return Outcome(source, "kept", foreign[0])
+        if not all(map(ledger.may_replace, paths)):
+            return self._keep(source, image, ledger, *paths)
         self.segmenter.check(image.planes)
         labels, entry, worst = self._predict(engine, source, image.planes)
         with ExitStack() as stack:
             drafts = {path: stack.enter_context(replacing(path)) for path in paths}
-            self._write(image, labels, *drafts.values())
-            if foreign := [path for path in paths if not ledger.may_replace(path)]:  # Corrected in the meantime.
+            image.write_result(drafts[result], labels)
+            if self.polygons:
+                save_polygons(drafts[paths[1]], labels, image, self.segmenter.class_names, drafts[result])
+            write_thumbnail(ledger.thumbnail, image.planes, labels, worst, self.segmenter.predictor)
+            if not all(map(ledger.may_replace, paths)):  # Corrected in the meantime.
                 for draft in drafts.values():
                     remove(draft)
-                return Outcome(source, "kept", foreign[0])
-            write_thumbnail(ledger.thumbnail, image.planes, labels, worst, self.segmenter.settings["channels"])
-            ledger.record(entry.model_copy(update={"recipe": recipe}), drafts)
-        return Outcome(source, "written", result, ledger)
+                return self._keep(source, image, ledger, *paths)
+            ledger.record(entry.model_copy(update={"recipe": recipe, "note": image.left_out}), drafts)
+        return Outcome(source, "written", result, ledger.entry, ledger.thumbnail)
 
-    def _write(self, image: ImageFile, labels: Any, result: Path, polygons: Path | None = None) -> None:
-        image.write_result(result, labels)
-        if polygons:
-            save_polygons(polygons, labels, result if image.is_georeferenced else None, self.class_names)
+    def _keep(
+        self, source: Path, image: ImageFile, ledger: Ledger, mask: Path, polygons: Path | None = None
+    ) -> Outcome:
+        """The table and the polygons follow a corrected mask."""
+        kept, labels = polygons if polygons and ledger.may_replace(mask) else mask, None
+        with suppress(FewshotError):  # It may be anyone's file.
+            labels = np.ma.filled(read_labels(mask), 0)
+        if labels is None or labels.shape != image.planes.shape:
+            return Outcome(source, "kept", kept)
+        if polygons and ledger.may_replace(polygons):
+            with replacing(polygons) as draft:
+                save_polygons(draft, labels, image, self.segmenter.class_names)
+                ledger.record(ledger.entry.model_copy(update={"recipe": ""}), {polygons: draft})
+        return Outcome(source, "kept", kept, self._entry(image.planes, self._count(labels)))
+
+    def _count(self, labels: Any) -> NDArray[np.intp]:
+        return np.array([np.count_nonzero(labels == value) for value in self.segmenter.classes])
+
+    def _entry(self, planes: Planes, counts: NDArray[Any], **more: Any) -> Entry:
+        area, unit = area_of_a_pixel(planes.pixel_size)
+        return Entry(areas=dict(zip(self.segmenter.classes, (counts * area).tolist(), strict=True)), unit=unit, **more)
 
     def _predict(self, engine: "Here | Cluster", source: Path, planes: Planes) -> tuple[Any, Entry, Index]:
         """The labels, their figures, and the most doubtful plane."""
@@ -108,19 +145,15 @@ class FolderRun:
         labels, counts = _empty_labels(planes.shape, label_dtype(classes)), np.zeros(len(classes))
         doubts: dict[tuple[Any, ...], list[tuple[float, float]]] = {}
         for piece in engine.pieces(source, planes, tile):
-            labels[planes.window(piece.plane, (slice(piece.top, piece.top + len(piece.labels)), slice(None)))] = (
-                piece.labels
-            )
-            found = [int(np.count_nonzero(piece.labels == value)) for value in classes]
-            counts += found
-            doubts.setdefault(piece.plane[:-2], []).append((piece.doubt, sum(found) + 1))
+            rows = slice(piece.top, piece.top + len(piece.labels))
+            labels[planes.window(piece.plane, (rows, slice(None)))] = piece.labels
+            counts += (found := self._count(piece.labels))
+            doubts.setdefault(piece.plane[:-2], []).append((piece.doubt, found.sum() + 1))
             if len(planes) > 1 and not tile:
                 report("Planes", len(doubts), len(planes))
         means = {at: float(np.average(np.array(e)[:, 0], weights=np.array(e)[:, 1])) for at, e in doubts.items()}
-        worst, ((height, width), unit) = max(means, key=means.__getitem__), in_handy_unit(planes.pixel_size)
-        areas = dict(zip(classes, (counts * height * width).tolist(), strict=True))
-        entry = Entry(areas=areas, unit=f"{unit}\N{SUPERSCRIPT TWO}", doubt=means[worst], tile=tile)
-        return labels, entry, (*worst, slice(None), slice(None))
+        worst = max(means, key=means.__getitem__)
+        return labels, self._entry(planes, counts, doubt=means[worst], tile=tile), (*worst, slice(None), slice(None))
 
 
 def _empty_labels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:

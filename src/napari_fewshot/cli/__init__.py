@@ -5,9 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_fewshot.cli.options import given, method_options, reference_option, setting_options
+from napari_fewshot.cli.options import (
+    class_names_option,
+    given,
+    grouping_option,
+    method_options,
+    reference_option,
+    setting_options,
+    threshold_option,
+)
 from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.files.atomic import check_can_write_in, write_atomically
 from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 
@@ -44,12 +53,14 @@ def demo(output: Path, no_window: bool) -> None:
 @main.command()
 @reference_option(required=True)
 @click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write.")
+@threshold_option
+@class_names_option
 @method_options
-def fit(references: _References, output: Path, method: str | None, **options: Any) -> None:
+def fit(references: _References, output: Path, **options: Any) -> None:
     """Learn from references, and save the segmenter."""
-    _refuse_to_replace_other_files(output, ".fewshot")
+    _check_output(output, ".fewshot")
     with progress_bars():
-        segmenter = _fit(references, method, options)
+        segmenter = _segmenter(references, None, **options)
     segmenter.save(output)
     click.echo(f"Saved {output}: {_describe(segmenter)}.")
 
@@ -61,6 +72,8 @@ def fit(references: _References, output: Path, method: str | None, **options: An
 @click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
 @click.option("--polygons", is_flag=True, help="Also write GeoJSON, for QGIS or QuPath.")
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this dask.distributed cluster.")
+@threshold_option
+@class_names_option
 @method_options
 def segment(
     inputs: tuple[Path, ...],
@@ -69,29 +82,58 @@ def segment(
     output: Path,
     polygons: bool,
     scheduler: str | None,
-    method: str | None,
     **options: Any,
 ) -> None:
     """Segment files and folders into DIR/<input's stem>, each in a format that suits it. A rerun resumes."""
-    from napari_fewshot.batch.inputs import find_inputs
+    from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
     from napari_fewshot.batch.report import summarise
     from napari_fewshot.batch.run import FolderRun
 
     if bool(references) == bool(model):
         raise FewshotError("Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE).")
-    files = find_inputs(inputs, output)
-    outcomes = []
+    files = find_inputs(inputs, [labels for _, labels in references])
+    output, outcomes = results_folder(files, output), []
     with progress_bars() as say:
-        segmenter = _load(model, method, options) if model else _fit(references, method, options)
-        say(f"Using {_describe(segmenter)}.")
+        segmenter = _segmenter(references, model, **options)
+        say(f"Using {_describe(segmenter)}. {of_other_types(inputs)}".strip())
         for outcome in FolderRun(segmenter, output, polygons, scheduler).segment(files):
             outcomes.append(outcome)
             if outcome.error:
                 say(f"Error: {outcome.error}")
             elif outcome.status == "kept":
                 say(f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result.")
+            elif outcome.entry.note:
+                say(outcome.entry.note)
     click.echo(summarise(outcomes, output))
     if any(outcome.error for outcome in outcomes):
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
+@click.option("--masks", type=_PATH, required=True, metavar="DIR", help="The folder with their masks.")
+@click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The CSV file to write.")
+@click.option("--pixel-size", type=float, metavar="METRES", help="Such as 0.5e-6.  [default: what each file says]")
+@grouping_option
+@class_names_option
+def measure(
+    inputs: tuple[Path, ...], masks: Path, output: Path, pixel_size: float | None, by: Any, class_names: Any
+) -> None:
+    """Write the counts, areas and mean intensities in images' masks to a table."""
+    from napari_fewshot.batch.inputs import find_inputs
+    from napari_fewshot.batch.measuring import measure_files
+    from napari_fewshot.files.tables import write_csv
+    from napari_fewshot.images.measurements import table_of
+
+    _check_output(output, ".csv")
+    with progress_bars() as say:
+        measured, errors = measure_files(find_inputs(inputs), masks, by, pixel_size)
+        for error in errors:
+            say(f"Error: {error}")
+    if measured:
+        write_csv(output, rows := table_of(measured, dict(class_names)))
+        click.echo(f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(measured) + len(errors)} images.")
+    if errors:
         raise SystemExit(1)
 
 
@@ -115,10 +157,9 @@ def evaluate(
 ) -> None:
     """Score a method on a folder with images/ and masks/, or on a published data set. An interrupted run resumes."""
     from napari_fewshot.evaluation import run
-    from napari_fewshot.files.atomic import write_atomically
 
     if json_file:
-        _refuse_to_replace_other_files(json_file, ".json")
+        _check_output(json_file, ".json")
     with progress_bars():
         scores = run.evaluate(
             dataset, method or DEFAULT_METHOD, given(options), shots=shots, limit=episodes, seed=episode_seed, fold=fold
@@ -137,34 +178,34 @@ def pretrain(dataset: Path, output: Path, **options: Any) -> None:
     """Meta-train MPA on a folder with images/ and masks/, as a start for adapting."""
     from napari_fewshot import pretraining
 
-    _refuse_to_replace_other_files(output, ".fewshot")
+    _check_output(output, ".fewshot")
     with progress_bars():
         pretraining.pretrain(dataset, output, given(options))
     click.echo(f"Saved {output}. Adapt from it with --method mpa --start and this file.")
 
 
-def _fit(references: _References, method: str | None, options: dict[str, Any]) -> "Segmenter":
-    from napari_fewshot import segmenter
-    from napari_fewshot.files.reading import read_image, read_labels
+def _segmenter(
+    references: _References,
+    model: Path | None,
+    method: str | None,
+    threshold: float | None,
+    class_names: Any,
+    **options: Any,
+) -> "Segmenter":
+    from napari_fewshot.segmenter import fit, load
 
-    pairs = [(read_image(image), read_labels(labels)) for image, labels in references]
-    return segmenter.fit(pairs, method or DEFAULT_METHOD, **given(options))
-
-
-def _load(model: Path, method: str | None, options: dict[str, Any]) -> "Segmenter":
-    from napari_fewshot.segmenter import load
-
-    segmenter = load(model, **given(options))
+    segmenter = load(model, **given(options)) if model else fit(references, method or DEFAULT_METHOD, **given(options))
     if method not in (None, segmenter.method):
         raise FewshotError(f"{model} was fitted with {segmenter.method}, not {method}. Leave out --method.")
-    return segmenter
+    return segmenter.adjusted(threshold=threshold, class_names=segmenter.class_names | dict(class_names))
 
 
 def _describe(segmenter: "Segmenter") -> str:
     return f"{segmenter.method}, preset {segmenter.settings['preset']}, on {segmenter.device}"
 
 
-def _refuse_to_replace_other_files(output: Path, suffix: str) -> None:
+def _check_output(output: Path, suffix: str) -> None:
     """A slip of the shell's completion must not cost an image or a mask, nor a folder a finished run."""
     if output.is_dir() or (output.exists() and output.suffix != suffix):
         raise FewshotError(f"{output} exists and is not a {suffix} file. Choose another name.")
+    check_can_write_in(output.parent)

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 import click
 
 from napari_fewshot.images.examples import LABEL_KINDS
+from napari_fewshot.images.measurements import GROUPINGS
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.settings import Settings
 
@@ -27,6 +28,21 @@ def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
         help="An image and its labels. Repeat for more.",
     )
     return lambda command: pairs(kind(command))
+
+
+class_names_option = click.option(
+    "--class-name", "class_names", type=(int, str), multiple=True, metavar="LABEL NAME", help="Repeat for more."
+)
+threshold_option = click.option(
+    "--threshold", type=click.FloatRange(0, 1, True, True), help="The probability that a class needs.  [default: 0.5]"
+)
+grouping_option = click.option(
+    "--by",
+    type=click.Choice(GROUPINGS),
+    default="classes",
+    show_default=True,
+    help="A row for each plane and class, each object in a plane, or each object through a z-stack.",
+)
 
 
 def method_options(command: _Command) -> _Command:

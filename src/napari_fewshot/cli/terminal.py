@@ -22,7 +22,9 @@ class OneLineErrors(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except (FewshotError, PermissionError) as error:
+        except BrokenPipeError:  # click ends quietly on this one.
+            raise
+        except (FewshotError, OSError) as error:
             raise click.ClickException(str(error)) from error
 
 

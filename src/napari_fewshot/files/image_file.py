@@ -22,6 +22,8 @@ class ImageFile:
     write_result: Callable[[Path, Any], None]
     """Writes labels of this image's shape, from an array that may be lazy, with its geometry and nothing else."""
     is_georeferenced: bool = False
+    left_out: str | None = None
+    """What the file holds that is not in `planes`, if the user would miss it."""
 
 
 class Windows:

@@ -2,22 +2,32 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.images.axes import check_plane_size
 
 
-def save_polygons(path: Path, labels: Any, georeferenced: Path | None, names: Mapping[int, str]) -> None:
-    """`georeferenced` is the GeoTIFF that holds these labels, if there is one."""
-    with path.open("w", encoding="utf-8") as file:
+def save_polygons(
+    path: Path, labels: Any, image: ImageFile | None, names: Mapping[int, str], result: Path | None = None
+) -> None:
+    """`result` holds these labels as `image` writes them, if the caller has such a file."""
+    check_can_save_polygons()
+    with TemporaryDirectory() as folder, path.open("w", encoding="utf-8") as file:
+        if image is None or not image.is_georeferenced:
+            result = None
+        elif result is None:
+            image.write_result(result := Path(folder, "labels.tif"), labels)
         file.write('{"type": "FeatureCollection", "features": [')
-        for number, (geometry, value, plane) in enumerate(_outlines(labels, georeferenced)):
-            properties = {"label": value, "objectType": "annotation"}
-            properties["classification"] = {"name": names.get(value, f"Class {value}")}
+        for number, (geometry, value, plane) in enumerate(_outlines(labels, result)):
+            name = names.get(value, f"Class {value}")
+            properties = {"label": value, "class": name, "objectType": "annotation", "classification": {"name": name}}
             if len(labels.shape) > 2:
                 geometry["plane"], properties["plane"] = {"c": -1, "z": plane[-1], "t": (0, *plane)[-2]}, list(plane)
             feature = {"type": "Feature", "geometry": geometry, "properties": properties}
@@ -26,22 +36,17 @@ def save_polygons(path: Path, labels: Any, georeferenced: Path | None, names: Ma
 
 
 def check_can_save_polygons() -> None:
-    try:
-        import rasterio  # noqa: F401
-    except ModuleNotFoundError:
-        raise FewshotError("Polygons need rasterio, which the extra 'geo' installs.") from None
+    if not find_spec("rasterio"):
+        raise FewshotError("Polygons need rasterio, which the extra 'geo' installs.")
 
 
 def _outlines(labels: Any, georeferenced: Path | None) -> Iterator[tuple[dict[str, Any], Any, tuple[int, ...]]]:
-    import rasterio
     from rasterio.features import shapes
-    from rasterio.warp import transform_geom
+
+    from napari_fewshot.files.formats.geotiff import outlines_on_the_map
 
     if georeferenced:
-        with rasterio.Env(GDAL_CACHEMAX=64 * 2**20), rasterio.open(georeferenced) as file:
-            for geometry, value in shapes(rasterio.band(file, 1)):
-                if value not in (0, file.nodata):
-                    yield transform_geom(file.crs, "EPSG:4326", geometry), int(value), ()
+        yield from ((geometry, value, ()) for geometry, value in outlines_on_the_map(georeferenced))
         return
     check_plane_size(*labels.shape[-2:])
     for plane in np.ndindex(*labels.shape[:-2]):

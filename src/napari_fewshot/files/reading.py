@@ -1,5 +1,7 @@
 """Read images and masks, with the axes that the file itself declares."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -9,23 +11,21 @@ from natsort import natsorted, ns
 from numpy.typing import NDArray
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.formats import FORMATS
+from napari_fewshot.files.formats import EXTRAS, FORMATS, SIGNATURES
 from napari_fewshot.files.image_file import ImageFile, naming
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.labels import without_colour
-
-_EXTRAS = {"rasterio": "geo", "pydicom": "medical", "nibabel": "medical"}
 
 
 def suffix_of(path: Path) -> str | None:
     """The image format's suffix, as listed in `FORMATS`, if this is such a file."""
     if path.is_dir():
         return ".zarr" if (path / ".zattrs").exists() or (path / "zarr.json").exists() else None
-    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
+    return _named_suffix(path) or next((suffix for suffix, mark in SIGNATURES.items() if _has(path, *mark)), None)
 
 
 def stem_of(path: Path) -> str:
-    return path.name[: -len(".nii.gz")] if path.name.lower().endswith(".nii.gz") else path.stem
+    return path.name[: -len(suffix)] if (suffix := _named_suffix(path)) else path.name
 
 
 def list_images(folder: Path) -> list[Path]:
@@ -36,6 +36,15 @@ def list_images(folder: Path) -> list[Path]:
     return natsorted(files, alg=ns.PATH | ns.IGNORECASE)
 
 
+def each_image_once(files: Iterable[Path]) -> Iterator[Path]:
+    """Of an image that is spread over several files, the first. Its format's module names them in `other_files`."""
+    seen: set[Path] = set()
+    for file in files:
+        if file not in seen:
+            yield file
+            seen.update(_ask_format(file, "other_files") or ())
+
+
 def open_image(path: Path, *, as_labels: bool = False) -> ImageFile:
     if not path.exists():
         raise FewshotError(f"There is no file {path}.")
@@ -43,16 +52,21 @@ def open_image(path: Path, *, as_labels: bool = False) -> ImageFile:
         if (suffix := suffix_of(path)) is None:
             raise FewshotError(f"its type is not one of {', '.join(FORMATS)}.")
         try:
-            file: ImageFile = import_module(f"napari_fewshot.files.formats.{FORMATS[suffix]}").read(path, as_labels)
+            file: ImageFile = _format(suffix).read(path, as_labels)
         except ModuleNotFoundError as error:
-            if error.name not in _EXTRAS:
+            if error.name not in EXTRAS:
                 raise
-            raise FewshotError(f"it needs {error.name}, which the extra '{_EXTRAS[error.name]}' installs.") from None
+            raise FewshotError(f"it needs {error.name}, which the extra '{EXTRAS[error.name]}' installs.") from None
         return file
 
 
 def read_image(path: Path) -> Planes:
     return open_image(path).planes
+
+
+def read_shape(path: Path) -> tuple[int, ...]:
+    """Of an image's labels. A format's module may know a quicker way, as `peek_shape`."""
+    return _ask_format(path, "peek_shape") or read_image(path).shape
 
 
 def read_labels(path: Path) -> NDArray[Any]:
@@ -61,3 +75,26 @@ def read_labels(path: Path) -> NDArray[Any]:
     with naming(path):
         array = np.asanyarray(planes.array)
         return array if planes.channel_axis is None else without_colour(np.moveaxis(array, planes.channel_axis, -1))
+
+
+def _named_suffix(path: Path) -> str | None:
+    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
+
+
+def _has(path: Path, offset: int, mark: bytes) -> bool:
+    if path.name == "DICOMDIR" or not path.is_file():  # The former is an index, with the mark of an image.
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(offset + len(mark))[offset:] == mark
+    return False
+
+
+def _ask_format(path: Path, question: str) -> Any:
+    """None if it has no such function, or fails. A bad file is reported when it is read."""
+    with suppress(Exception):
+        return getattr(_format(suffix_of(path) or ""), question)(path)
+    return None
+
+
+def _format(suffix: str) -> Any:
+    return import_module(f"napari_fewshot.files.formats.{FORMATS[suffix]}")

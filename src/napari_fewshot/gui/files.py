@@ -1,7 +1,7 @@
 """napari's reader and writer for our formats, so that the widget sees a file as the command does."""
 
+from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -10,22 +10,39 @@ from napari_builtins.io import napari_write_labels
 
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.atomic import replacing
+from napari_fewshot.files.formats.pictures import upright
 from napari_fewshot.files.image_file import ImageFile
-from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
-from napari_fewshot.files.reading import open_image, read_image, stem_of, suffix_of
+from napari_fewshot.files.polygons import save_polygons
+from napari_fewshot.files.reading import open_image, stem_of, suffix_of
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.units import in_handy_unit
 
 SOURCE = "napari-fewshot source"
 """In a layer's metadata: the file of the image that it shows or labels."""
+IS_AS_STORED = "napari-fewshot as stored"
+"""Whether napari's own reader opened that file. It leaves a phone's photo on its side."""
+CLASS_NAMES = "napari-fewshot class names"
+
+
+def source_of(layer: Any) -> Any:
+    return layer.metadata.get(SOURCE) or layer.source.path
 
 
 def get_reader(path: str | list[str]) -> Any:
     return _read if isinstance(path, str) and suffix_of(Path(path)) else None
 
 
+def add_file(viewer: Any, name: str) -> None:
+    """For any format, also one that the manifest does not list."""
+    ((data, properties, _),) = _read(name)
+    viewer.add_image(data, **properties)
+
+
 def _read(name: str) -> list[tuple[Any, dict[str, Any], str]]:
-    data, properties = layer_of(read_image(Path(name)))
+    image = open_image(Path(name))
+    if image.left_out:
+        show_warning(image.left_out)
+    data, properties = layer_of(image.planes)
     return [(data, properties | {"name": stem_of(Path(name)), "metadata": {SOURCE: name}}, "image")]
 
 
@@ -55,6 +72,9 @@ def write_like_image(name: str, data: Any, attributes: dict[str, Any]) -> list[s
     path, source = Path(name), attributes["metadata"].get(SOURCE)
     if source and path.exists() and Path(source).exists() and path.samefile(source):
         raise FewshotError(f"{path} is the image itself. Choose another name.")
+    if attributes["metadata"].get(IS_AS_STORED) and source.lower().endswith((".jpg", ".jpeg")):
+        with suppress(OSError):
+            data = upright(np.asarray(data), Path(source))
     image = _image_that_fits(source, data)
     is_same_format = image is not None and name.lower().replace(".tiff", ".tif").endswith(image.result_suffix)
     if not is_same_format and path.suffix != ".geojson":
@@ -68,7 +88,7 @@ def write_like_image(name: str, data: Any, attributes: dict[str, Any]) -> list[s
         if image and is_same_format:
             image.write_result(draft, labels)
         else:
-            _save_polygons(draft, labels, image)
+            save_polygons(draft, labels, image, attributes["metadata"].get(CLASS_NAMES, {}))
     return [name]
 
 
@@ -80,12 +100,3 @@ def _image_that_fits(source: str | None, labels: Any) -> ImageFile | None:
         show_warning(f"The labels are saved without their image's geometry. {error}")
         return None
     return image if image and image.planes.shape == tuple(labels.shape) else None
-
-
-def _save_polygons(path: Path, labels: Any, image: ImageFile | None) -> None:
-    check_can_save_polygons()
-    with TemporaryDirectory() as folder:
-        raster = None
-        if image and image.is_georeferenced:
-            image.write_result(raster := Path(folder, "labels.tif"), labels)
-        save_polygons(path, labels, raster, {})

@@ -1,5 +1,7 @@
 """The dock widget that segments a folder of files into another."""
 
+from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -7,12 +9,12 @@ from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QWidget
 
-from napari_fewshot.batch.inputs import find_inputs
+from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
 from napari_fewshot.batch.report import CONTACT_SHEET, TABLE, Outcome, summarise
 from napari_fewshot.batch.run import FolderRun
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.gui.job_queue import JobQueue, Task
-from napari_fewshot.gui.parts import JobStatus, button, plain_text
+from napari_fewshot.gui.parts import JobStatus, button, plain_text, was_undocked
 
 
 class FolderWidget(QWidget):
@@ -35,7 +37,7 @@ class FolderWidget(QWidget):
         self.destroyed.connect(self.jobs.abandon)
 
     def changeEvent(self, event: Any) -> None:  # noqa: N802
-        if event.type() == event.Type.ParentChange and self.parent() is None:
+        if was_undocked(self, event):
             self.jobs.abandon()
         super().changeEvent(event)
 
@@ -48,17 +50,20 @@ class FolderWidget(QWidget):
     def _prepare(self) -> Task:
         _, main = self._viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
         if not (self.inputs.line_edit.value.strip() and self.output.line_edit.value.strip()):
-            raise FewshotError("Choose the folder of images, and another for the results.")
-        if main.segmenter is None:
+            raise FewshotError("Choose the folder of images, and one for the results.")
+        if (segmenter := main.segmenter_bar.as_adjusted) is None:
             raise FewshotError("Run or load a segmenter in 'Segment from examples' first.")
         inputs, output = (Path(each.line_edit.value.strip()).expanduser() for each in (self.inputs, self.output))
-        run = FolderRun(main.segmenter, output, self.polygons.isChecked(), class_names=dict(main.loop.class_names))
-        outcomes: list[Outcome] = []
+        polygons, outcomes = self.polygons.isChecked(), list[Outcome]()
+
+        def work() -> Iterator[Outcome]:
+            nonlocal output
+            output = results_folder(files := find_inputs([inputs]), output)
+            return FolderRun(segmenter, output, polygons).segment(files)
 
         def ending(was_cancelled: bool) -> str:
-            errors = "".join(f"\n{error}" for error in [each.error for each in outcomes if each.error][:3])
-            return (
-                f"{'Cancelled. ' * was_cancelled}{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}.{errors}"
-            )
+            summary = f"{'Cancelled. ' * was_cancelled}{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}."
+            remarks = [of_other_types([inputs]), *(each.error or each.entry.note for each in outcomes)]
+            return "\n".join([summary, *islice(filter(None, remarks), 4)])
 
-        return Task(lambda: run.segment(find_inputs([inputs], output)), outcomes.append, ending)
+        return Task(work, outcomes.append, ending)

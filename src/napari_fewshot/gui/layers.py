@@ -73,6 +73,15 @@ def planes_of(layers: Sequence[Any], viewer: Any) -> Planes:
     return parts[0] if len(parts) == 1 else Planes(Channels(parts), -1, (first, second), size)
 
 
+def pixel_area_of(image: Any, axes: tuple[int, int]) -> tuple[float, str]:
+    """With its unit, through the layer's whole transform."""
+    origin, *steps = (np.array(image.data_to_world(at)) for at in (np.zeros(image.ndim), *np.eye(image.ndim)))
+    sides = np.array([steps[axis] - origin for axis in axes])
+    first, second = (str(image.units[axis]) for axis in axes)
+    unit = f"{first}\N{SUPERSCRIPT TWO}" if first == second else f"{first}\N{MIDDLE DOT}{second}"
+    return float(np.sqrt(np.linalg.det(sides @ sides.T))), unit
+
+
 def placement_of(layer: Any) -> dict[str, Any]:
     """What a new layer needs to lie exactly on this one."""
     arrays = {name: np.array(getattr(layer, name)) for name in ("scale", "translate", "rotate", "shear")}

@@ -2,9 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,40 +12,17 @@ from typing import Any
 from napari.utils.notifications import show_error
 from qtpy.QtCore import QObject, QTimer, Signal
 
-from napari_fewshot.annotation.advice import Expectation, expect, suggest
-from napari_fewshot.annotation.lessons import Given, Lessons
+from napari_fewshot.annotation.advice import Expectation, advise
+from napari_fewshot.annotation.lessons import Lessons
+from napari_fewshot.annotation.plan import Plan, learns_quickly
 from napari_fewshot.annotation.project import Project
 from napari_fewshot.annotation.review import review_order, step_through
-from napari_fewshot.annotation.rounds import Learn, Predicted, Round
-from napari_fewshot.annotation.sheet import Place, Sheet
+from napari_fewshot.annotation.rounds import Predicted, Round
+from napari_fewshot.annotation.sheet import Place
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.gui.job_queue import JobQueue, Task
 from napari_fewshot.gui.workspace import Workspace
-from napari_fewshot.methods import find_method
-from napari_fewshot.segmenter import Segmenter, fit_examples
-
-
-@dataclass(frozen=True)
-class Plan:
-    """The user's choices at one moment."""
-
-    method: str
-    options: Mapping[str, Any]
-    references: Sequence[Given]
-    targets: Sequence[Sheet]
-    segmenter: Segmenter | None = None
-    """Use this one, and do not learn."""
-    with_points: bool = False
-
-    @property
-    def learn(self) -> Learn:
-        if (kept := self.segmenter) is not None:
-            return lambda _: kept
-        return partial(fit_examples, method=self.method, options=self.options)
-
-    @property
-    def is_quick(self) -> bool:
-        return self.segmenter is None and find_method(self.method).is_quick
+from napari_fewshot.segmenter import Segmenter
 
 
 class Loop(QObject):
@@ -62,7 +39,6 @@ class Loop(QObject):
         self.is_quick = True
         """Whether the chosen method can be live."""
         self.threshold = 0.5
-        self.class_names: dict[int, str] = {}
         self.suggested: list[Place] = []
         self.expectation: Expectation | None = None
         self._round: Round | None = None
@@ -78,6 +54,10 @@ class Loop(QObject):
     @property
     def order(self) -> list[Place]:
         return review_order(self.workspace.sheets, self.suggested)
+
+    @property
+    def class_names(self) -> dict[int, str]:
+        return dict(self.workspace.class_names)
 
     @property
     def has_accepted(self) -> bool:
@@ -132,9 +112,17 @@ class Loop(QObject):
             if any(place.record.prediction for sheet in self.workspace.sheets for place in sheet.places()):
                 self.run(refit=False)
 
-    def name_class(self, label: int, name: str) -> None:
-        self.class_names = {value: text for value, text in (self.class_names | {label: name}).items() if text}
-        self._remember(class_names=self.class_names)
+    def name_classes(self, names: Mapping[int, str]) -> None:
+        """An empty name removes one."""
+        named = {label: name for label, name in {**self.class_names, **names}.items() if name}
+        self.workspace.class_names.clear()
+        self.workspace.class_names.update(named)
+        self._remember(class_names=named)
+
+    def take_choices_of(self, segmenter: Segmenter) -> None:
+        self.threshold = segmenter.threshold
+        self._remember(threshold=self.threshold)
+        self.name_classes(segmenter.class_names)
 
     def advise(self) -> None:
         self.jobs.add(self._prepare_advice)
@@ -163,7 +151,9 @@ class Loop(QObject):
 
     def _adopt(self, project: Project) -> None:
         self.workspace.open(project)
-        self.threshold, self.class_names = project.manifest.threshold, project.manifest.class_names
+        self.threshold = project.manifest.threshold
+        self.workspace.class_names.clear()
+        self.workspace.class_names.update(project.manifest.class_names)
         self._forget()
         self.go_to(self.order[0])
 
@@ -186,16 +176,17 @@ class Loop(QObject):
         """A few strokes help the probe, but the other methods need whole objects."""
         for view in self.workspace.views.values():
             view.sheet.notice_edits(view.place.plane)
-        return Lessons(plan.references, self.workspace.sheets, with_strokes=plan.is_quick)
+        return Lessons(plan.references, self.workspace.sheets, with_strokes=learns_quickly(plan.method, plan.segmenter))
 
     def _prepare_round(self) -> Task:
         plan, machine = self._plan(), self.machine()
-        learn = replace(plan, segmenter=self._segmenter or plan.segmenter).learn
+        learn = replace(plan, segmenter=plan.segmenter or self._segmenter).learn
         self._remember(method=plan.method, options={n: v for n, v in plan.options.items() if n not in machine})
         has_new = any(record.state == "new" for sheet in plan.targets for record in sheet.records)
         # An estimate takes several fits, too many to repeat after every correction.
-        estimates = plan.is_quick and (has_new or self.expectation is None or self.expectation.iou is None)
-        round_ = Round(learn, self._lessons(plan), plan.targets, self.threshold, estimates=estimates)
+        is_due = has_new or self.expectation is None or self.expectation.iou is None
+        estimates = is_due and learns_quickly(plan.method, plan.segmenter)
+        round_ = Round(learn, self._lessons(plan), plan.targets, estimates=estimates)
         self._round, self._round_task = round_, Task(round_.run, partial(self._receive, round_, plan), round_.summary)
         self._follow_view()
         return self._round_task
@@ -216,15 +207,7 @@ class Loop(QObject):
             item.place.sheet.write(item.place.plane, item.prediction, round_)
 
     def _prepare_advice(self) -> Task:
-        plan, machine = self._plan(), self.machine()
-        lessons, places = self._lessons(plan), [p for sheet in plan.targets for p in sheet.places()]
-
-        def work() -> Iterator[Expectation | list[Place]]:
-            examples, whole = lessons.gather()
-            yield Expectation(None) if plan.segmenter else expect(examples, plan.learn)
-            options = plan.options if plan.method == "probe" else machine
-            yield suggest([place for place in places if place not in whole], examples, options)
-
+        work = partial(advise, plan := self._plan(), self._lessons(plan), self.machine())
         return Task(work, self._take_advice, "Label the starred ones first.")
 
     def _take_advice(self, advice: Expectation | list[Place]) -> None:

@@ -1,10 +1,11 @@
-"""Small pieces that both dock widgets are made of."""
+"""Small pieces that the dock widgets are made of."""
 
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from superqt import QCollapsible
 
 from napari_fewshot.gui.job_queue import JobQueue
 from napari_fewshot.progress import Progress
@@ -42,6 +43,20 @@ def _box(kind: Any, parts: tuple[QWidget, ...]) -> QWidget:
     for part in parts:
         layout.addWidget(part)
     return box
+
+
+def folded(title: str, *parts: QWidget) -> QCollapsible:
+    box = QCollapsible(title)
+    box.layout().setContentsMargins(0, 0, 0, 0)
+    box.setDuration(0)
+    for part in parts:
+        box.addWidget(part)
+    return box
+
+
+def was_undocked(widget: QWidget, event: QEvent) -> bool:
+    """Closing a dock calls no close(); it only takes its widget out."""
+    return bool(event.type() == QEvent.Type.ParentChange and widget.parent() is None)
 
 
 def scrolling(content: QWidget) -> QScrollArea:

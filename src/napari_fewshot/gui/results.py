@@ -9,7 +9,7 @@ from napari.utils.colormaps import CyclicLabelColormap, DirectLabelColormap
 
 from napari_fewshot.annotation.rounds import Predicted
 from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.gui.files import SOURCE
+from napari_fewshot.gui.files import CLASS_NAMES, IS_AS_STORED, SOURCE, source_of
 from napari_fewshot.gui.layers import RESULT_MARK, image_layers, placement_of
 from napari_fewshot.gui.sheet_layer import Labels
 
@@ -19,12 +19,13 @@ _RED, _WHITE = (1.0, 0.0, 0.0, 1.0), (1.0, 1.0, 1.0, 1.0)
 class SheetView:
     """Each layer appears when it first has something to show."""
 
-    def __init__(self, viewer: Any, sheet: Sheet, images: Sequence[Any]) -> None:
-        """`images` has one layer, or one for each channel."""
+    def __init__(self, viewer: Any, sheet: Sheet, images: Sequence[Any], class_names: dict[int, str]) -> None:
+        """`images` has one layer, or one for each channel. `class_names` is shared, and may change."""
+        self._class_names = class_names
         self._viewer, self.sheet, self.images = viewer, sheet, list(images)
         self.labels: Any = None
         self._extras: dict[str, Any] = {}
-        self._points: dict[int, Predicted] = {}
+        self._points: dict[int, list[tuple[str, Any]]] = {}
         sheet.changed.connect(self._redraw)
 
     @property
@@ -95,18 +96,11 @@ class SheetView:
             self.labels.refresh(extent=False)
 
     def show_points(self, predicted: Predicted) -> None:
-        self._points[predicted.place.plane] = predicted
-        kinds, coordinates = [], []
-        for each in self._points.values():
-            for kind, points in each.points.items():
-                in_plane = iter(points.T)
-                columns = [
-                    next(in_plane) if isinstance(a, slice) else np.full(len(points), a) for a in each.place.region
-                ]
-                coordinates.append(np.stack(columns, axis=1))
-                kinds += [kind] * len(points)
-        if kinds:
-            layer = self.show_extra("points", Points, np.vstack(coordinates), border_width=0)
+        place = predicted.place
+        self._points[place.plane] = [(kind, _in_stack(points, place)) for kind, points in predicted.points.items()]
+        sets = [each for plane in self._points.values() for each in plane]
+        if kinds := [kind for kind, points in sets for _ in points]:
+            layer = self.show_extra("points", Points, np.vstack([points for _, points in sets]), border_width=0)
             is_kept = np.array(kinds) == "kept"
             layer.features = {"kind": kinds}
             layer.face_color = np.where(is_kept[:, None], _RED, _WHITE)
@@ -114,7 +108,8 @@ class SheetView:
 
     def _properties(self) -> dict[str, Any]:
         image = self.images[0]
-        metadata = {RESULT_MARK: True, SOURCE: image.metadata.get(SOURCE) or image.source.path}
+        metadata = {RESULT_MARK: True, SOURCE: source_of(image), CLASS_NAMES: self._class_names}
+        metadata[IS_AS_STORED] = image.source.reader_plugin == "napari" and bool(image.source.path)
         return {"visible": image.visible, "metadata": metadata, **placement_of(image)}
 
     def _add_quietly(self, layer: Any) -> Any:
@@ -126,6 +121,11 @@ class SheetView:
         layers.selection.clear()
         layers.selection.update(selected)
         return layer
+
+
+def _in_stack(points: Any, place: Place) -> Any:
+    in_plane = iter(points.T)
+    return np.stack([next(in_plane) if isinstance(at, slice) else np.full(len(points), at) for at in place.region], 1)
 
 
 def _colormap(references: Sequence[Any], classes: Sequence[int]) -> Any:

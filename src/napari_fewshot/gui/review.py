@@ -4,15 +4,14 @@ from typing import Any
 
 from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSlider, QVBoxLayout, QWidget
-from superqt import QCollapsible
 
 from napari_fewshot.annotation.review import is_open
-from napari_fewshot.gui.click_tool import ClickTool
 from napari_fewshot.gui.loop import Loop
-from napari_fewshot.gui.measuring import MeasurePanel
-from napari_fewshot.gui.parts import JobStatus, button, column, plain_text, row, scrolling
-from napari_fewshot.gui.review_table import ReviewTable
-from napari_fewshot.gui.uncertainty import UncertaintyBox
+from napari_fewshot.gui.parts import JobStatus, button, column, folded, plain_text, row, scrolling, was_undocked
+from napari_fewshot.gui.reviewing.click_tool import ClickTool
+from napari_fewshot.gui.reviewing.measuring import MeasurePanel
+from napari_fewshot.gui.reviewing.table import ReviewTable
+from napari_fewshot.gui.reviewing.uncertainty import UncertaintyBox
 
 
 class ReviewWidget(QWidget):
@@ -35,7 +34,7 @@ class ReviewWidget(QWidget):
             self.layout().addWidget(self.panel)
 
     def changeEvent(self, event: QEvent) -> None:  # noqa: N802
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None and self.panel:
+        if was_undocked(self, event) and self.panel:
             self.panel.release()
         super().changeEvent(event)
 
@@ -77,14 +76,14 @@ class ReviewPanel(QWidget):
             self._viewer.bind_key(key, None, overwrite=True)
 
     def _lay_out(self) -> None:
-        measuring = QCollapsible("Classes and measurements")
-        measuring.layout().setContentsMargins(0, 0, 0, 0)
-        measuring.setDuration(0)
-        measuring.addWidget(self.measures)
         content = column(self.summary, self.table, row(self.accept_button, self.next_button, self.advise_button))
         content.layout().setStretch(1, 1)
         tools = row(self.click_tool, self.uncertainty, self.live)
-        for part in (tools, row(self._threshold_text, self.threshold), measuring):
+        for part in (
+            tools,
+            row(self._threshold_text, self.threshold),
+            folded("Classes and measurements", self.measures),
+        ):
             content.layout().addWidget(part)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)

@@ -4,50 +4,46 @@ from pathlib import Path
 from typing import Any
 
 from qtpy.QtCore import QEvent
-from qtpy.QtWidgets import QCheckBox, QComboBox, QFileDialog, QLabel, QVBoxLayout, QWidget
-from superqt import QCollapsible
+from qtpy.QtWidgets import QFileDialog, QLabel, QVBoxLayout, QWidget
 
 from napari_fewshot.annotation.lessons import Given
+from napari_fewshot.annotation.plan import Plan, learns_quickly
+from napari_fewshot.errors import FewshotError
+from napari_fewshot.gui.choices.label_sources import label_sources, snapshot
+from napari_fewshot.gui.choices.method import MethodChoice
+from napari_fewshot.gui.choices.reference_rows import ReferenceRows
+from napari_fewshot.gui.choices.segmenter_bar import SegmenterBar
+from napari_fewshot.gui.choices.target_list import TargetList
+from napari_fewshot.gui.files import add_file
 from napari_fewshot.gui.job_queue import Task
-from napari_fewshot.gui.label_sources import label_sources, snapshot
 from napari_fewshot.gui.layers import RESULT_MARK, channels_of, is_painted_on, planes_of
-from napari_fewshot.gui.loop import Loop, Plan
-from napari_fewshot.gui.parts import JobStatus, button, column, plain_text, row, scrolling
-from napari_fewshot.gui.reference_rows import ReferenceRows
-from napari_fewshot.gui.segmenter_bar import SegmenterBar
-from napari_fewshot.gui.settings_form import SettingsForm
-from napari_fewshot.gui.target_list import TargetList
+from napari_fewshot.gui.loop import Loop
+from napari_fewshot.gui.parts import JobStatus, button, column, plain_text, row, scrolling, was_undocked
 from napari_fewshot.gui.training_plot import TrainingPlot
 from napari_fewshot.images.examples import PARTIAL_KINDS
-from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.progress import Progress
 from napari_fewshot.segmenter import Segmenter, load
-from napari_fewshot.settings import Settings
 
 
 class FewshotWidget(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self._viewer = napari_viewer
-        self.loop = Loop(napari_viewer, self._plan, self._machine)
+        self.loop = Loop(napari_viewer, self._plan, lambda: self.method.machine)
 
         self.references = ReferenceRows(napari_viewer)
         self.targets = TargetList(napari_viewer)
-        self.method_box = QComboBox()
-        self.method_box.setToolTip("How to learn from the references.")
-        for name, method in METHODS.items():
-            self.method_box.addItem(method.title, name)
-        self.method_box.setCurrentIndex(self.method_box.findData(DEFAULT_METHOD))
-        self.forms = {name: SettingsForm(method.settings) for name, method in METHODS.items()}
-        self.show_points = QCheckBox("Show matched points")
-        self.show_points.setToolTip("Add a points layer: white for the matches, red for those that prompt SAM.")
-        self.segmenter_bar = SegmenterBar()
+        self.method = MethodChoice()
+        self.segmenter_bar = SegmenterBar(self.loop)
         self.plot = TrainingPlot()
         self.run_button = button(
             "Run", "Learn from the references, and segment all that is not accepted.", self.loop.run
         )
         self.cancel_button = button("Cancel", "Stop, and keep the planes that are finished.", self._cancel)
         self.review_button = button("Review", "Correct, accept and measure the results.", self.open_review)
+        self.open_button = button(
+            "Open images\N{HORIZONTAL ELLIPSIS}", "With their channels and pixel sizes.", self._open_images
+        )
         self.project_button = button("", "A project saves your masks and edits as you go.", self._toggle_project)
         self._job_status = JobStatus(self.loop.jobs)
         self.hint, self.status, self.device = plain_text(), self._job_status.text, plain_text()
@@ -56,7 +52,7 @@ class FewshotWidget(QWidget):
 
         self.references.changed.connect(self._update)
         self.targets.changed.connect(self._update)
-        self.method_box.currentIndexChanged.connect(self._update)
+        self.method.changed.connect(self._update)
         self.segmenter_bar.reuse.toggled.connect(self._update)
         self.segmenter_bar.load_requested.connect(self._load)
         self.segmenter_bar.said.connect(self.status.setText)
@@ -90,23 +86,16 @@ class FewshotWidget(QWidget):
         return review
 
     def changeEvent(self, event: QEvent) -> None:  # noqa: N802
-        # Closing the dock calls no close(); it only takes this widget out.
-        if event.type() == QEvent.Type.ParentChange and self.parent() is None:
+        if was_undocked(self, event):
             self.loop.close_project()
             self.loop.abandon()
         super().changeEvent(event)
 
     def _lay_out(self) -> None:
-        self.settings_box = QCollapsible("Settings")
-        self.settings_box.layout().setContentsMargins(0, 0, 0, 0)
-        self.settings_box.setDuration(0)
-        for part in (self.show_points, *(form.container.native for form in self.forms.values())):
-            self.settings_box.addWidget(part)
         self._layer_choices = column(
-            QLabel("<b>Learn from</b>"), self.references, QLabel("<b>Segment</b>"), self.targets
+            self.open_button, QLabel("<b>Learn from</b>"), self.references, QLabel("<b>Segment</b>"), self.targets
         )
-        choices = column(self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method_box)
-        choices.layout().addWidget(self.settings_box)
+        choices = column(self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method)
         choices.layout().addStretch()
         choices.layout().addWidget(self.segmenter_bar)
         layout = QVBoxLayout(self)
@@ -142,17 +131,13 @@ class FewshotWidget(QWidget):
             self._update()
 
     def _update(self) -> None:
-        reuses, method = self.segmenter_bar.reuse.isChecked(), self.method_box.currentData()
+        reuses = self.segmenter_bar.reuse.isChecked()
         is_partial = self.references.kind_box.currentData() in PARTIAL_KINDS
         finished = [image for image, _ in self._pairs() if image is not None and image.ndim == 2 and not is_partial]
         self.targets.refresh(finished + [labels for _, labels in self._pairs() if labels is not None])
-        for name, form in self.forms.items():
-            form.container.native.setVisible(name == method)
-            form.container.enabled = not reuses
-        self.loop.is_quick = METHODS[method].is_quick and not reuses
-        self.show_points.setVisible(METHODS[method].has_points)
+        self.loop.is_quick = learns_quickly(self.method.name, self._kept)
         self.references.setEnabled(not reuses)
-        self.method_box.setEnabled(not reuses)
+        self.method.set_fixed(reuses)
         self.segmenter_bar.load_button.setEnabled(not self.is_running)
         has_project = self.loop.workspace.project is not None
         self._layer_choices.setVisible(not has_project)
@@ -164,6 +149,10 @@ class FewshotWidget(QWidget):
         self.hint.setVisible(bool(missing))
         self.run_button.setEnabled(not self.is_running and not missing)
         self.cancel_button.setEnabled(self.is_running)
+
+    @property
+    def _kept(self) -> Segmenter | None:
+        return self.segmenter if self.segmenter_bar.reuse.isChecked() else None
 
     def _pairs(self) -> list[tuple[Any, Any]]:
         needs_none = self.segmenter_bar.reuse.isChecked() or self.loop.workspace.project
@@ -178,7 +167,7 @@ class FewshotWidget(QWidget):
         return None if self.loop.workspace.project or self.targets.chosen else "Open or tick an image to segment."
 
     def _plan(self) -> Plan:
-        workspace, method = self.loop.workspace, self.method_box.currentData()
+        workspace, method = self.loop.workspace, self.method
         targets = workspace.sheets if workspace.project else workspace.take_up(self.targets.chosen)
         pairs = [pair for pair in self._pairs() if self.references.is_ready(*pair)]
         workspace.colours_from = [labels for _, labels in pairs if is_painted_on(labels)]
@@ -187,15 +176,18 @@ class FewshotWidget(QWidget):
             (sheet,) = workspace.take_up([image], if_known=True)
             planes = planes_of(channels_of(image, self._viewer), self._viewer)
             references.append(Given(planes, snapshot(labels, image), self.references.kind_box.currentData(), sheet))
-        kept = self.segmenter if self.segmenter_bar.reuse.isChecked() else None
-        return Plan(method, self.forms[method].options, references, targets, kept, self.show_points.isChecked())
+        with_points = method.show_points.isChecked()
+        return Plan(method.name, method.options, references, targets, self._kept, self.loop.threshold, with_points)
 
-    def _machine(self) -> dict[str, Any]:
-        options = self.forms[self.method_box.currentData()].options
-        return {name: value for name, value in options.items() if name in Settings.LOCATIONS}
+    def _open_images(self) -> None:
+        for name in QFileDialog.getOpenFileNames(self, "Open images")[0]:
+            try:
+                add_file(self._viewer, name)
+            except FewshotError as error:
+                self.status.setText(str(error))
 
     def _load(self, path: Path) -> None:
-        machine = self._machine()
+        machine = self.method.machine
         self.loop.jobs.add(lambda: Task(lambda: [load(path, **machine)], self._on_loaded, "Loaded."))
 
     def _toggle_project(self) -> None:
@@ -206,9 +198,7 @@ class FewshotWidget(QWidget):
 
     def _on_project_changed(self) -> None:
         if project := self.loop.workspace.project:
-            if (method := project.manifest.method) in self.forms:
-                self.method_box.setCurrentIndex(self.method_box.findData(method))
-                self.forms[method].restore(project.manifest.options)
+            self.method.choose(project.manifest.method, project.manifest.options)
             self.segmenter_bar.reuse.setChecked(False)
             self.open_review()
         self._update()
@@ -229,6 +219,7 @@ class FewshotWidget(QWidget):
         self._update()
 
     def _on_loaded(self, segmenter: Segmenter) -> None:
+        self.loop.take_choices_of(segmenter)
         self._on_fitted(segmenter, was_loaded=True)
 
     def _on_fitted(self, segmenter: Segmenter, *, was_loaded: bool = False) -> None:

@@ -26,6 +26,8 @@ class Workspace(QObject):
         self.project: Project | None = None
         self.colours_from: Sequence[Any] = ()
         self.classes: Sequence[int] = ()
+        self.class_names: dict[int, str] = {}
+        """Change it in place: the results' metadata holds it, for saving polygons."""
         self._own_views: dict[Sheet, SheetView] = {}
         self._project_view: SheetView | None = None
         viewer.layers.events.removed.connect(self._drop_broken_views)
@@ -71,7 +73,7 @@ class Workspace(QObject):
             self._own_views.pop(sheet).close()
         if sheet is None or sheet.shape != planes.shape:
             sheet = self._listen_to(Sheet(name, planes.shape, lambda: planes, planes.plane_axes))
-            self._own_views[sheet] = SheetView(self.viewer, sheet, layers)
+            self._own_views[sheet] = SheetView(self.viewer, sheet, layers, self.class_names)
         sheet.name, sheet.read, self._own_views[sheet].images = name, lambda: planes, layers
         sheet.turn(planes.plane_axes)
         return sheet
@@ -116,10 +118,12 @@ class Workspace(QObject):
             image.data, image.name, image.metadata, image.scale = data, sheet.name, source, properties["scale"]
             image.reset_contrast_limits_range()
             image.reset_contrast_limits()
-            (view := SheetView(self.viewer, sheet, [image])).take_over(before)
+            (view := SheetView(self.viewer, sheet, [image], self.class_names)).take_over(before)
         else:
             added = self.viewer.add_image(data, name=sheet.name, metadata=source, **properties)
-            view = SheetView(self.viewer, sheet, list(added) if "channel_axis" in properties else [added])
+            view = SheetView(
+                self.viewer, sheet, list(added) if "channel_axis" in properties else [added], self.class_names
+            )
             view.show_labels()
             if before:
                 for name in ("brush_size", "opacity", "contour", "mode"):

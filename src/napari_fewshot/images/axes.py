@@ -47,11 +47,6 @@ def without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
     return tuple(size for position, size in enumerate(shape) if position != axis % len(shape))
 
 
-def as_array(data: Any) -> Any:
-    """Anything with NumPy's indexing stays as it is, so that lazy arrays are not read."""
-    return data if isinstance(getattr(data, "dtype", None), np.dtype) else np.asarray(data)
-
-
 @dataclass(frozen=True, eq=False)
 class Planes:
     """An array of any dimension, read one plane at a time.

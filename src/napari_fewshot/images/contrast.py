@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_fewshot.images.mixing import Mixing, mix
+
 Picture = NDArray[np.uint8]
 """(height, width, 3)"""
 
@@ -34,33 +36,51 @@ class Rendering:
     picture: Picture
     valid: NDArray[np.bool_]
     """False where the plane has no data: NaN, infinite or masked."""
-    windows: tuple[Window, ...]
 
     @property
     def is_blank(self) -> bool:
         return bool((self.picture == self.picture[0, 0]).all())
 
 
-def render(plane: NDArray[Any], usual: Sequence[Window] = ()) -> Rendering:
-    """The picture of a (height, width, channels) plane. `usual` holds the references' windows.
+@dataclass(frozen=True)
+class Stretched:
+    channels: NDArray[np.uint8]
+    """(height, width, channels)"""
+    valid: NDArray[np.bool_]
+    windows: tuple[Window, ...]
 
-    Three channels are a colour image and share one window. Any other number are stretched one by one,
-    and dealt in turn to red, green and blue, so that every one of them shows.
-    """
+
+def render(plane: NDArray[Any], usual: Sequence[Window] = (), mixing: Mixing | None = None) -> Rendering:
+    """The picture of a (height, width, channels) plane. `usual` and `mixing` come from the references."""
+    if mixing and len(mixing) != plane.shape[-1] + 1:  # RGB, where the references were RGBA.
+        mixing = None
+    stretched = stretch_channels(plane, usual, keep_all=mixing is not None)
+    return Rendering(in_colour(stretched.channels, mixing), stretched.valid)
+
+
+def stretch_channels(plane: NDArray[Any], usual: Sequence[Window] = (), *, keep_all: bool = False) -> Stretched:
+    """Three channels are a colour image and share one window. Any other number are stretched one by one."""
     values, valid = _fill_gaps(plane)
-    values = _drop_redundant_channels(values)
+    values = values if keep_all else _drop_redundant_channels(values)
     bands = [values] if values.shape[-1] == 3 else np.split(values, values.shape[-1], axis=-1)
     windows = [_measure(band) for band in bands]
     if len(usual) == len(bands):
         windows = [_choose(*each) for each in zip(bands, windows, usual, strict=True)]
     shown = [_stretch(band, window) for band, window in zip(bands, windows, strict=True)]
-    picture = np.zeros((*valid.shape, 3), np.uint8)
-    if len(shown) == 1:
-        picture[:] = shown[0]
-    else:
-        for number, band in enumerate(shown):
-            np.maximum(picture[..., number % 3], band[..., 0], out=picture[..., number % 3])
-    return Rendering(picture, valid, tuple(windows))
+    return Stretched(np.concatenate(shown, -1), valid, tuple(windows))
+
+
+def in_colour(channels: NDArray[np.uint8], mixing: Mixing | None) -> Picture:
+    """Without a mixing, the channels are dealt in turn to red, green and blue, where the brightest shows."""
+    if mixing:
+        return mix(channels, mixing)
+    if channels.shape[-1] in (1, 3):
+        return channels if channels.shape[-1] == 3 else channels.repeat(3, -1)
+    return np.stack([channels[..., colour::3].max(-1, initial=0) for colour in range(3)], -1)
+
+
+def needs_mixing(plane: NDArray[Any]) -> bool:
+    return bool(plane.shape[-1] > 3 and _drop_redundant_channels(_fill_gaps(plane)[0]).shape[-1] > 3)
 
 
 def typical_windows(windows: Sequence[tuple[Window, ...]]) -> tuple[Window, ...]:

@@ -6,18 +6,16 @@ from numpy.typing import NDArray
 _MAP_SIDE = 256
 
 
-def margins_of(logits: NDArray[np.float32]) -> NDArray[np.float32]:
-    """The lead of the best label over the second, on a grid that is small enough to keep for every plane."""
-    best, second = _best_two(logits)
-    return best - second
+def sureness_of(logits: NDArray[np.float32]) -> tuple[NDArray[np.float32], float]:
+    """The margins and the doubt.
 
-
-def doubt_of(logits: NDArray[np.float32]) -> float:
-    """The share of the object that is expected to be wrong or missed, were the logits true odds."""
+    A margin is the lead of the best label over the second, on a grid that is small enough to keep for every plane.
+    The doubt is the share of the object that is expected to be wrong or missed, were the logits true odds.
+    """
     best, second = _best_two(logits)
-    wrong = 1 / (1 + np.exp((best - second).clip(max=50)))
-    is_object = best > 0
-    return float(wrong.sum() / (is_object.sum() + wrong[~is_object].sum() + 1))
+    margins, is_object = best - second, best > 0
+    wrong = 1 / (1 + np.exp(margins.clip(max=50)))
+    return margins, float(wrong.sum() / (is_object.sum() + wrong[~is_object].sum() + 1))
 
 
 def _best_two(logits: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

@@ -55,14 +55,14 @@ def _painted_planes(image: Planes, labels: Any, number: int) -> list[Example]:
     for index in image.indices():
         raise_if_cancelled()
         plane = np.asanyarray(labels[index])
-        if (values := _whole_numbers(np.ma.filled(plane, 0))).any():
+        if (values := whole_numbers(np.ma.filled(plane, 0))).any():
             examples.append(Example(image, index, values, ~np.ma.getmaskarray(plane)))
     if not examples:
         raise FewshotError(f"The labels of reference {number} are empty. Paint the object, or leave it out.")
     return examples
 
 
-def _whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
+def whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind not in "buif":
         raise FewshotError(f"Labels must be whole numbers, but these hold {values.dtype}.")
     if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):

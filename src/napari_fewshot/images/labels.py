@@ -2,6 +2,7 @@
 
 import colorsys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,8 @@ def resize_mask(mask: NDArray[np.bool_], shape: tuple[int, ...]) -> NDArray[np.b
 
 def without_colour(channels: NDArray[Any]) -> NDArray[Any]:
     """Labels from (..., channels). Grey stays; a colour becomes 16 R + 4 G + B, of each channel's top two bits."""
+    if channels.shape[-1] == 4 and channels.dtype == np.uint8:
+        channels = _on_black(channels[..., :3], channels[..., 3:])
     if np.ma.allequal(channels, channels[..., :1]):
         return channels[..., 0].copy()
     if channels.shape[-1] == 3 and channels.dtype == np.uint8:
@@ -54,6 +57,28 @@ def without_colour(channels: NDArray[Any]) -> NDArray[Any]:
     raise FewshotError("its colours are blended or too alike to be classes. Save it with a palette, or as grey values.")
 
 
+def _on_black(colours: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
+    """A mask that was painted on a clear layer. Black paint is a class there."""
+    if alpha.all() or not alpha.any():
+        return colours
+    painted: NDArray[Any] = colours * (is_painted := alpha > alpha.max() // 2)
+    return painted if painted.any() else is_painted * np.uint8(255)
+
+
+def undo_ringing(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
+    """A mask of one class, without the greys that JPEG leaves along its edges."""
+    from scipy.ndimage import morphological_gradient
+
+    peak = int(grey.max())
+    plateaus = grey[(morphological_gradient(grey, 5) <= peak // 32) & (grey > peak // 16)]
+    level = np.median(plateaus) if plateaus.size else peak
+    mask, in_between = grey > level / 2, (grey > level / 4) & (grey < level * 3 / 4)
+    if (plateaus.size and np.ptp(plateaus) > peak // 8) or in_between.sum() > mask.sum() / 4:
+        raise FewshotError("JPEG changes label values, so it can hold only a black and white mask. Use PNG.")
+    return np.asarray(mask * np.uint8(255 if peak >= 64 else 1))
+
+
+@cache
 def palette() -> NDArray[np.uint8]:
     """(256, 3): black, then hues that stay far apart."""
     hues = [colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1, 0.8, 255) for number in range(255)]

@@ -29,3 +29,8 @@ def in_handy_unit(pixel_size: tuple[float, float] | None) -> tuple[tuple[float, 
         return (1.0, 1.0), "pixel"
     unit = "micrometer" if pixel_size[0] < 2e-5 else "millimeter" if pixel_size[0] < 1e-2 else "meter"
     return (pixel_size[0] / _METRES[unit], pixel_size[1] / _METRES[unit]), unit
+
+
+def area_of_a_pixel(pixel_size: tuple[float, float] | None) -> tuple[float, str]:
+    (height, width), unit = in_handy_unit(pixel_size)
+    return height * width, f"{unit}\N{SUPERSCRIPT TWO}"

@@ -1,45 +1,15 @@
-"""The methods. Listing them and their settings imports no torch; only running one does."""
+"""The methods: each is a folder here whose `__init__.py` defines `METHOD`. Listing them imports no torch."""
 
-from dataclasses import dataclass
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING
+from importlib import import_module
+from pkgutil import iter_modules
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.methods.cps.settings import CpsSettings
-from napari_fewshot.methods.mpa.settings import MpaSettings
-from napari_fewshot.methods.probe.settings import ProbeSettings
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.method import Method
 
-if TYPE_CHECKING:
-    from napari_fewshot.methods.protocol import Model
-
-
-@dataclass(frozen=True)
-class Method:
-    title: str
-    settings: type[Settings]
-    model_path: str
-    has_points: bool = False
-    """Whether its scores come with points to show."""
-    is_quick: bool = False
-    """Whether it can refit after every stroke, and learn from strokes alone."""
-
-    @property
-    def model(self) -> "type[Model]":
-        model: type[Model] = resolve_name(self.model_path)
-        return model
-
-
-METHODS = {
-    "probe": Method(
-        "Probe: fast, all-round", ProbeSettings, "napari_fewshot.methods.probe.model:ProbeModel", is_quick=True
-    ),
-    "cps": Method(
-        "CPS: match and prompt SAM", CpsSettings, "napari_fewshot.methods.cps.model:CpsModel", has_points=True
-    ),
-    "mpa": Method("MPA: adapt a network", MpaSettings, "napari_fewshot.methods.mpa.model:MpaModel"),
-}
 DEFAULT_METHOD = "probe"
+
+_NAMES = sorted((each.name for each in iter_modules(__path__) if each.ispkg), key=lambda name: name != DEFAULT_METHOD)
+METHODS: dict[str, Method] = {name: import_module(f"{__name__}.{name}").METHOD for name in _NAMES}
 
 
 def find_method(name: str) -> Method:

@@ -7,7 +7,9 @@ from napari_fewshot.images.axes import Planes
 
 def run(sample, **options):
     planes = Planes(sample[0][1])
-    return next(fit([sample], "cps", **QUICK, **options).predict_planes([planes], [(0, next(planes.indices()))]))
+    return next(
+        fit([sample], "cps", **QUICK, **options).predictor.predict_planes([planes], [(0, next(planes.indices()))])
+    )
 
 
 def test_each_stage_can_be_switched_off(coin_sample):

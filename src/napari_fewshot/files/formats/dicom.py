@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pydicom
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut
 
@@ -23,10 +24,18 @@ def read(path: Path, as_labels: bool) -> ImageFile:
     elif not (has_colours or as_labels):
         array = apply_modality_lut(array, dataset)
         if colours == "MONOCHROME1":
-            array = array.max() - array
-    size = in_metres(dataset.get("PixelSpacing") or dataset.get("ImagerPixelSpacing") or (), ["mm", "mm"])
+            array = array.max() - array.astype(np.promote_types(array.dtype, np.uint16))
+    size = in_metres(_spacing(dataset), ["mm", "mm"])
     planes = Planes(array, -1 if has_colours else None, pixel_size=size)
     geometry: dict[str, Any] = {"imagej": True, "metadata": {"axes": "ZYX"[-len(planes.shape) :]}}
     if size:
         geometry["resolution"], geometry["metadata"]["unit"] = (1e-3 / size[1], 1e-3 / size[0]), "mm"
     return ImageFile(planes, ".tif", partial(save_tiff, **geometry))
+
+
+def _spacing(dataset: Any) -> Any:
+    """A file of many frames keeps it in a group that they share."""
+    shared = dataset.get("SharedFunctionalGroupsSequence") or []
+    places = [dataset, *(measures for group in shared for measures in group.get("PixelMeasuresSequence") or [])]
+    found = (place.get(name) for name in ("PixelSpacing", "ImagerPixelSpacing") for place in places)
+    return next(filter(None, found), ())

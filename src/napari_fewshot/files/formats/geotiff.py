@@ -1,8 +1,9 @@
 """GeoTIFF."""
 
-import math
 import threading
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ import numpy as np
 import rasterio
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
+from rasterio.features import shapes
+from rasterio.warp import transform, transform_geom
 
 from napari_fewshot.files.image_file import ImageFile, Windows
+from napari_fewshot.files.writing import row_strips
 from napari_fewshot.images.axes import Planes, check_plane_size
 from napari_fewshot.images.labels import palette
+from napari_fewshot.images.units import in_metres
 
 _CACHE_BYTES = 64 * 2**20  # By default, GDAL keeps up to 5% of the machine's memory.
-_METRES_PER_DEGREE = 111_320
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -32,6 +36,14 @@ def read(path: Path, as_labels: bool) -> ImageFile:
         array = array[:, :, :]
     planes = Planes(array, -1, pixel_size=_pixel_size(dataset))
     return ImageFile(planes, ".tif", partial(_write, planes, dataset), is_georeferenced=dataset.crs is not None)
+
+
+def outlines_on_the_map(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """A result's polygons in longitude and latitude, with their labels."""
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path) as file:
+        for geometry, value in shapes(rasterio.band(file, 1)):
+            if value not in (0, file.nodata):
+                yield transform_geom(file.crs, "EPSG:4326", geometry), int(value)
 
 
 class _Raster:
@@ -59,25 +71,32 @@ class _Raster:
 
 
 def _pixel_size(dataset: Any) -> tuple[float, float] | None:
-    crs, (width, height) = dataset.crs, dataset.res
+    """On the ground, at the centre. Web Mercator's metres, for one, are half as long at 60 degrees."""
+    crs = dataset.crs
     if crs is None or not (crs.is_projected or crs.is_geographic):
         return None
+    row, column = dataset.height // 2, dataset.width // 2
+    on_map = dataset.xy([row, row + 1, row], [column, column, column + 1])
+    sizes = np.zeros(2)
+    with suppress(Exception):  # PROJ has no public error for a place that is off the Earth.
+        centre, *neighbours = np.transpose(transform(crs, "EPSG:4978", *on_map, [0] * 3))
+        sizes = np.linalg.norm(neighbours - centre, axis=1)
     if crs.is_projected:
-        return height * crs.linear_units_factor[1], width * crs.linear_units_factor[1]
-    latitude = math.radians((dataset.bounds.top + dataset.bounds.bottom) / 2)
-    return height * _METRES_PER_DEGREE, width * _METRES_PER_DEGREE * math.cos(latitude)
+        nominal = np.array(dataset.res[::-1]) * crs.linear_units_factor[1]
+        sizes = sizes if sizes.all() and np.abs(sizes / nominal - 1).max() > 0.01 else nominal
+    return in_metres(sizes, ["m", "m"])
 
 
 def _write(image: Planes, source: Any, path: Path, labels: Any) -> None:
     """No-data gets the type's highest value, in a wider type if a class has that."""
     height, width = image.plane_shape
-    strips = [slice(top, min(top + 512, height)) for top in range(0, height, 512)]
+    strips = [rows for (rows,) in row_strips((height, width))]
     dtype = np.min_scalar_type(max(int(labels[rows].max()) for rows in strips) + 1)
     has_gaps = MaskFlags.all_valid not in source.mask_flag_enums[0] or image.array.dtype.kind == "f"
     profile = {"driver": "GTiff", "height": height, "width": width, "count": 1, "dtype": dtype}
     profile |= {"crs": source.crs, "transform": source.transform, "nodata": np.iinfo(dtype).max}
     storage = {"tiled": True, "blockxsize": 512, "blockysize": 512, "compress": "deflate", "bigtiff": "if_safer"}
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path, "w", **profile, **storage) as file:
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), _created(path, profile | storage) as file:
         if source.gcps[0]:
             file.gcps = source.gcps
         if dtype == np.uint8:
@@ -88,3 +107,12 @@ def _write(image: Planes, source: Any, path: Path, labels: Any) -> None:
                 pixels = image.read((rows, slice(None)))
                 strip[(np.ma.getmaskarray(pixels) | ~np.isfinite(np.asarray(pixels))).any(-1)] = file.nodata
             file.write(strip, 1, window=((rows.start, rows.stop), (0, width)))
+
+
+@contextmanager
+def _created(path: Path, profile: dict[str, Any]) -> Iterator[Any]:
+    """In memory first. GDAL writes much as it closes a file, and rasterio does not raise if the disk is full then."""
+    with rasterio.MemoryFile() as memory:
+        with memory.open(**profile) as file:
+            yield file
+        path.write_bytes(memory.getbuffer())

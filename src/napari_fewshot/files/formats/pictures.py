@@ -1,23 +1,23 @@
-"""PNG, JPEG and BMP."""
+"""PNG, JPEG, BMP, WebP and JPEG 2000."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageOps, ImageSequence
+from PIL import ExifTags, Image, ImageOps, ImageSequence
 
-from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.writing import save_labels
-from napari_fewshot.images.axes import Planes, check_plane_size
+from napari_fewshot.images.axes import MIN_SIDE, Planes, check_plane_size
+from napari_fewshot.images.labels import undo_ringing
 
 
 def read(path: Path, as_labels: bool) -> ImageFile:
     with Image.open(path) as file:
         check_plane_size(file.height, file.width)
         if as_labels and file.format == "JPEG":
-            frames = [_undo_ringing(np.asarray(ImageOps.exif_transpose(file).convert("L")))]
+            frames = [undo_ringing(np.asarray(ImageOps.exif_transpose(file).convert("L")))]
         elif file.format == "PNG" and file.tile and file.tile[0].args in ("RGB;16B", "RGBA;16B"):
             from imagecodecs import png_decode  # Pillow would keep only the high bytes.
 
@@ -30,22 +30,30 @@ def read(path: Path, as_labels: bool) -> ImageFile:
     return ImageFile(planes, ".tif" if len(frames) > 1 else ".png", save_labels)
 
 
+def peek_shape(path: Path) -> tuple[int, ...] | None:
+    """From the header alone, where that tells. Decoding a folder of photos takes minutes."""
+    with Image.open(path) as file:
+        if file.format not in ("JPEG", "MPO") or min(file.size) < MIN_SIDE:
+            return None
+        check_plane_size(file.height, file.width)
+        is_sideways = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return file.size if is_sideways else file.size[::-1]
+
+
+def upright(labels: NDArray[Any], photo: Path) -> NDArray[Any]:
+    """Labels that were painted on a photo as it is stored, turned as its EXIF orientation turns it."""
+    with Image.open(photo) as file:
+        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
+    (image := Image.fromarray(labels.astype(np.int32))).getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(image), labels.dtype)
+
+
 def _pixels(frame: Image.Image, as_labels: bool) -> NDArray[Any]:
     image = ImageOps.exif_transpose(frame)
+    if as_labels and image.mode in ("LA", "RGBA"):
+        return np.asarray(image.convert("RGBA"))
     if image.mode == "LA":
         image = image.convert("L")
     elif not (image.mode[0] in "1LIF" or (image.mode == "P" and as_labels)):
         image = image.convert("RGBA").convert("RGB")
     return np.asarray(image)
-
-
-def _undo_ringing(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """A black and white mask, without the greys that JPEG leaves along its edges."""
-    if 0 < grey.max() < 64:  # Saved as 0 and 1, or as small class numbers.
-        if grey.max() > 2:
-            raise FewshotError("JPEG changes label values, so it can hold only a black and white mask. Use PNG.")
-        return (grey > 0).astype(np.uint8)
-    white = grey > 127
-    if np.count_nonzero((grey > 64) & (grey < 192)) > np.count_nonzero(white) / 4:
-        raise FewshotError("JPEG changes label values, so it can hold only a black and white mask. Use PNG.")
-    return white * np.uint8(255)

@@ -34,6 +34,18 @@ def similarity(per_reference: Tensor, *, negatives: bool = True) -> Tensor:
     return positive * (positive >= min_max(mean_negative)) if negatives else positive
 
 
+def nearest_patches(cosines: Tensor, foreground: Tensor, background: Tensor) -> Tensor:
+    """(2, classes, target patches): the best cosine to a patch with some of the class, and to one with none."""
+    sides = torch.stack([foreground > 0, (foreground == 0) & (background > 0)]).flatten(0, 1)
+    return torch.stack([cosines.where(side[:, None], -1).amax(0) for side in sides]).unflatten(0, (2, -1))
+
+
+def is_present(per_reference: Tensor) -> Tensor:
+    """Not in the paper: for each class, whether any patch is nearest to it, from the stacked `nearest_patches`."""
+    own, other = per_reference.amax(0)
+    return (own > other).any(1)
+
+
 def min_max(values: Tensor) -> Tensor:
     """Each row scaled to 0..1; a constant row becomes 0."""
     low, high = values.aminmax(dim=-1, keepdim=True)

@@ -95,11 +95,15 @@ class CpsModel:
         on_device = self._device.tensor
         target = matching.unit_features(on_device(tokens))
         references = zip(*(self._learned[name] for name in ("features", "foreground", "background")), strict=True)
-        alignments = [
-            matching.alignments(on_device(features) @ target.T, on_device(foreground), on_device(background))
-            for features, foreground, background in references
-        ]
-        return matching.similarity(torch.stack(alignments), negatives=self._settings.negatives).cpu()
+        alignments, nearest = [], []
+        for features, *shares in references:
+            compared = (on_device(features) @ target.T, *map(on_device, shares))
+            alignments.append(matching.alignments(*compared))
+            nearest.append(matching.nearest_patches(*compared))
+        similarity = matching.similarity(torch.stack(alignments), negatives=self._settings.negatives)
+        if self._settings.if_absent == "empty":
+            similarity *= matching.is_present(torch.stack(nearest))[:, None]
+        return similarity.cpu()
 
     def _prompt(self, embedding: Embedding, points: Points, shape: tuple[int, ...]) -> NDArray[np.float32]:
         """Eqs. 16 and 19. No points means an empty mask."""

@@ -13,8 +13,10 @@ class CpsSettings(Settings):
             "dino_size": 518,
             "sam": "facebook/sam-vit-huge",
             "sam_size": 1024,
+            "if_absent": "guess",
         }
     }
+    BEFORE_THEY_EXISTED: ClassVar[Mapping[str, Any]] = {"if_absent": "guess"}
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
 
     dino: str = Field("facebook/dinov2-small", description="DINOv2 for matching: a hub name or a folder.")
@@ -27,6 +29,9 @@ class CpsSettings(Settings):
         "single", description="SAM's single mask, or the one of its three that it rates highest."
     )
     negatives: bool = Field(True, description="Reject patches that match the references' background better.")
+    if_absent: Literal["empty", "guess"] = Field(
+        "empty", description="Where no patch is nearest to the class: mark nothing, or the best matches all the same."
+    )
     prune: bool = Field(True, description="Drop the matched points on the convex hull's vertices.")
     sparsify: bool = Field(True, description="Keep one point in each cell of a grid.")
     densities: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list)] = Field(

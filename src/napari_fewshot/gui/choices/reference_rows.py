@@ -7,7 +7,7 @@ from napari.layers import Shapes
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
 
-from napari_fewshot.gui.label_sources import has_labels, label_sources
+from napari_fewshot.gui.choices.label_sources import has_labels, label_sources
 from napari_fewshot.gui.layers import (
     RESULT_MARK,
     evidence,

@@ -6,6 +6,7 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QPushButton, QWidget
 
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.gui.loop import Loop
 from napari_fewshot.segmenter import Segmenter
 
 _SUFFIX = ".fewshot"
@@ -16,8 +17,9 @@ class SegmenterBar(QWidget):
     load_requested = Signal(object)
     said = Signal(str)
 
-    def __init__(self) -> None:
+    def __init__(self, loop: Loop) -> None:
         super().__init__()
+        self._loop = loop
         self.segmenter: Segmenter | None = None
         self.reuse = QCheckBox()
         self.reuse.setToolTip("Run segments with it, and does not learn from the references again.")
@@ -35,8 +37,15 @@ class SegmenterBar(QWidget):
         layout.addWidget(self.load_button, 0, 1)
         layout.addWidget(self.reuse, 1, 0, 1, 2)
 
+    @property
+    def as_adjusted(self) -> Segmenter | None:
+        """With the threshold and the class names that are set now."""
+        loop = self._loop
+        return self.segmenter and self.segmenter.adjusted(threshold=loop.threshold, class_names=loop.class_names)
+
     def hold(self, segmenter: Segmenter, *, was_loaded: bool) -> None:
-        if segmenter is not self.segmenter:
+        """While one is in use, runs learn no other."""
+        if was_loaded or not self.reuse.isChecked():
             self.segmenter = segmenter
             self.reuse.setText(f"Use the {'loaded' if was_loaded else 'last'} segmenter ({segmenter.method})")
             self.reuse.setChecked(was_loaded)
@@ -45,13 +54,13 @@ class SegmenterBar(QWidget):
 
     def _save(self) -> None:
         name, _ = QFileDialog.getSaveFileName(self, "Save the segmenter", f"segmenter{_SUFFIX}", _FILTER)
-        if not name or self.segmenter is None:
+        if not name or (segmenter := self.as_adjusted) is None:
             return
         path = Path(name if name.endswith(_SUFFIX) else name + _SUFFIX)
         try:
             if path != Path(name) and path.exists():  # The dialog has not asked about this name.
                 raise FewshotError(f"{path} already exists. Pick it in the dialog to replace it.")
-            self.segmenter.save(path)
+            segmenter.save(path)
         except FewshotError as error:
             self.said.emit(str(error))
         else:

@@ -4,10 +4,12 @@ from typing import Any
 
 import numpy as np
 from napari.layers import Image, Labels, Shapes
+from PIL import Image as Picture
 
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.gui.files import source_of
 from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of
-from napari_fewshot.images.labels import without_colour
+from napari_fewshot.images.labels import undo_ringing, without_colour
 
 
 def label_sources(viewer: Any) -> list[Any]:
@@ -27,11 +29,13 @@ def snapshot(layer: Any, image: Any) -> Any:
         outlines = [np.array([image.world_to_data(layer.data_to_world(at)) for at in each]) for each in layer.data]
         return Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
     data = full_resolution(layer)
-    if isinstance(layer, Image) and layer.rgb:
-        try:
-            return without_colour(np.asarray(data)[..., :3])
-        except FewshotError as error:
-            raise FewshotError(f"Layer '{layer.name}': {error}") from error
+    try:
+        if isinstance(layer, Image) and str(source_of(layer)).lower().endswith((".jpg", ".jpeg")):
+            return undo_ringing(np.asarray(Picture.fromarray(np.asarray(data)).convert("L")))
+        if isinstance(layer, Image) and layer.rgb:
+            return without_colour(np.asarray(data))
+    except FewshotError as error:
+        raise FewshotError(f"Layer '{layer.name}': {error}") from error
     return data.copy() if isinstance(data, np.ndarray) else data
 
 

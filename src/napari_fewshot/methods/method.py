@@ -1,0 +1,26 @@
+"""What is known of a method before it runs."""
+
+from dataclasses import dataclass
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING
+
+from napari_fewshot.settings import Settings
+
+if TYPE_CHECKING:
+    from napari_fewshot.methods.protocol import Model
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    settings: type[Settings]
+    model_path: str
+    has_points: bool = False
+    """Whether its scores come with points to show."""
+    is_quick: bool = False
+    """Whether it can refit after every stroke, and learn from strokes alone."""
+
+    @property
+    def model(self) -> "type[Model]":
+        model: type[Model] = resolve_name(self.model_path)
+        return model

@@ -1,0 +1,212 @@
+"""A full disk, a read-only folder, a kill during a write, and files that were damaged since."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import nibabel
+import numpy as np
+import pytest
+import rasterio
+import tifffile
+import zarr
+from click.testing import CliRunner
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from support import scene
+
+from napari_fewshot import FewshotError, fit, load, segment_files
+from napari_fewshot.annotation.project import Project
+from napari_fewshot.annotation.record import Packed, Prediction
+from napari_fewshot.cli import main
+from napari_fewshot.files.atomic import replacing
+from napari_fewshot.files.reading import open_image, read_labels
+
+resource = pytest.importorskip("resource")
+
+IMAGE, TRUTH = scene(0)
+NOISE = np.random.default_rng(0).integers(0, 3, TRUTH.shape, np.uint8)
+STRIPE = np.indices(TRUTH.shape)[0] < 10
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+@contextmanager
+def room_for(size):
+    """Past this size, the system refuses a file's writes as it does on a full disk, also to C libraries."""
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+
+def write_image(path):
+    if path.name == "geo.tif":
+        place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6)}
+        with rasterio.open(path, "w", driver="GTiff", height=96, width=128, count=1, dtype="uint8", **place) as file:
+            file.write(IMAGE[..., 0], 1)
+    elif path.suffix == ".zarr":
+        pyramid = {"axes": ["y", "x"], "datasets": [{"path": "0"}]}
+        zarr.create_group(path, attributes={"multiscales": [pyramid]}).create_array("0", data=IMAGE[..., 0])
+    elif path.suffix == ".gz":
+        nibabel.Nifti1Image(IMAGE[..., 0].T, np.eye(4)).to_filename(path)
+    else:
+        tifffile.imwrite(path, IMAGE) if path.suffix == ".tif" else Image.fromarray(IMAGE).save(path)
+    return open_image(path)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "geo.tif", "a.nii.gz", "a.zarr"])
+def test_a_full_disk_leaves_the_old_result_whole(tmp_path, name):
+    image, result = write_image(tmp_path / name), tmp_path / "out" / name
+    with replacing(result) as draft:
+        image.write_result(draft, NOISE)
+    largest = max(file.stat().st_size for file in result.parent.rglob("*") if file.is_file())
+    for size in (largest // 2, largest - 60):
+        with room_for(size), pytest.raises(FewshotError, match="Cannot write"), replacing(result) as draft:
+            image.write_result(draft, NOISE[::-1])
+        np.testing.assert_array_equal(read_labels(result), NOISE)
+        assert list(result.parent.iterdir()) == [result]
+
+
+def test_a_run_on_a_full_disk_says_so_and_the_next_finishes(tmp_path):
+    write_image(tmp_path / "a.png")
+    segmenter = fit([(IMAGE, TRUTH)], size=112, device="cpu")
+    with room_for(50), pytest.raises(FewshotError, match="Cannot write"):
+        segment_files(segmenter, tmp_path, tmp_path / "out")
+    assert [each.status for each in segment_files(segmenter, tmp_path, tmp_path / "out")] == ["written"]
+
+
+def test_a_project_on_a_full_disk_stays_open_until_it_is_saved(tmp_path):
+    write_image(tmp_path / "a.png")
+    project = Project(tmp_path)
+    with room_for(50):
+        project.sheets[0].paint(0, STRIPE, 7)
+        with pytest.raises(FewshotError, match="Not saved"):
+            project.close()
+    project.close()
+    np.testing.assert_array_equal(Project(tmp_path).sheets[0].open_canvas(), STRIPE * 7)
+
+
+def test_a_folder_that_cannot_take_the_new_one_s_place_is_put_back(tmp_path, monkeypatch):
+    write_image(path := tmp_path / "a.zarr")
+    rename = Path.replace
+    with pytest.raises(FewshotError, match="in use"), replacing(path) as draft:  # noqa: PT012
+        draft.mkdir()
+
+        def refuse_the_draft(source, target):
+            if source == draft:
+                raise PermissionError(13, "in use")
+            return rename(source, target)
+
+        monkeypatch.setattr(Path, "replace", refuse_the_draft)
+    np.testing.assert_array_equal(read_labels(path), IMAGE[..., 0])
+
+
+@pytest.fixture
+def read_only():
+    with tempfile.TemporaryDirectory() as name:
+        write_image(Path(name, "a.png"))
+        Path(name).chmod(0o555)
+        yield Path(name)
+
+
+@contextmanager
+def as_ordinary_user():
+    """The superuser may write anywhere."""
+    user = os.geteuid()
+    os.seteuid(user or 65534)
+    try:
+        yield
+    finally:
+        os.seteuid(user)
+
+
+@pytest.mark.parametrize("command", ["segment {0} -o {0}/out", "segment {0} -o {0}", "fit -o {0}/a.fewshot"])
+def test_a_read_only_folder_is_refused_before_the_work(read_only, command):
+    with as_ordinary_user():
+        result = CliRunner().invoke(main, [*command.format(read_only).split(), "-r", "unread.png", "unread.png"])
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert "Cannot write in" in result.stderr
+
+
+def test_a_read_only_folder_is_no_project(read_only):
+    with as_ordinary_user(), pytest.raises(FewshotError, match=r"Cannot write .*Permission denied"):
+        Project(read_only)
+
+
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from pathlib import Path
+import numpy as np
+from napari_fewshot.annotation.project import Project
+
+project, left = Project(Path(sys.argv[1])), int(sys.argv[2])
+
+def die_halfway(file):
+    global left
+    if (left := left - 1) < 0:
+        os.ftruncate(file, 20)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+os.fsync = die_halfway
+project.sheets[0].paint(0, np.indices((96, 128))[0] >= 90, 9)
+project.close()
+"""
+
+
+@pytest.fixture
+def worked_on(tmp_path):
+    write_image(tmp_path / "a.png")
+    write_image(tmp_path / "b.png")
+    project = Project(tmp_path)
+    for sheet in project.sheets:
+        sheet.write(0, Prediction(Packed.of(NOISE), 0.5), object())
+        sheet.paint(0, STRIPE, 7)
+    project.close()
+    return tmp_path
+
+
+@pytest.mark.parametrize("finished_files", range(3), ids=["in the edits", "in the mask", "in the manifest"])
+def test_a_kill_during_a_write_loses_nothing_that_was_saved(worked_on, finished_files):
+    run = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, worked_on, str(finished_files)])
+    assert run.returncode == -signal.SIGKILL
+    expected = np.where(STRIPE, 7, NOISE)
+    expected[90:] = 9 if finished_files else NOISE[90:]
+    sheet = Project(worked_on).sheets[0]
+    np.testing.assert_array_equal(sheet.open_canvas(), expected)
+    assert sheet.records[0].state == "edited"
+
+
+@pytest.mark.parametrize("name", ["masks/a.png.png", "edits/a.png.tif"])
+@pytest.mark.parametrize("kept", [0, 0.6])
+def test_a_damaged_project_file_is_named_and_left_alone_and_the_rest_opens(worked_on, name, kept):
+    file = worked_on / "fewshot-project" / name
+    file.write_bytes(damaged := file.read_bytes()[: int(kept * file.stat().st_size)])
+    (project := Project(worked_on)).close()
+    assert (str(file) in project.skipped[0], file.read_bytes()) == (True, damaged)
+    np.testing.assert_array_equal(project.sheets[0].open_canvas(), np.where(STRIPE, 7, NOISE))
+    file.unlink()
+    assert (Project(worked_on).sheets[0].open_canvas()[STRIPE] == 7).all()
+
+
+def test_without_its_manifest_a_project_still_has_its_masks_and_edits(worked_on):
+    (worked_on / "fewshot-project" / "project.json").unlink()
+    sheet = Project(worked_on).sheets[0]
+    np.testing.assert_array_equal(sheet.open_canvas(), np.where(STRIPE, 7, NOISE))
+    assert sheet.records[0].state == "edited"
+
+
+@given(at=st.integers(0, 2000) | st.integers(-2000, -1), bit=st.integers(0, 7), is_cut=st.booleans())
+def test_a_segmenter_that_is_damaged_anywhere_is_refused(at, bit, is_cut):
+    content = bytearray((FIXTURES / "probe-format-1.fewshot").read_bytes())
+    content[at] ^= 1 << bit
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "a.fewshot")).write_bytes(content[:at] if is_cut else content)
+        with pytest.raises(FewshotError, match=r"a\.fewshot"):
+            load(file)
