@@ -12,8 +12,8 @@ from statistics import fmean, median
 from time import perf_counter
 
 import numpy as np
+from PIL import Image
 from rivals import RIVALS, Backbone
-from speed import make_images
 
 from napari_fewshot import fit
 from napari_fewshot.backbones.cache import embeddings
@@ -21,6 +21,7 @@ from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import list_episodes
 from napari_fewshot.evaluation.run import run_episode
 from napari_fewshot.evaluation.scores import summarise
+from napari_fewshot.sample import coins
 
 OURS = ["probe-light", "probe-best", "cps-light", "mpa-light"]
 SEEN_IMAGES = 20
@@ -57,6 +58,14 @@ def score(learn, folder, shots):
     return summarise(list(classes.values())).model_dump(include={"miou", "false_area"})
 
 
+def make_images(count, side):
+    """The sample's reference, its labels and `count` targets, no two alike."""
+    stack, labels = coins()
+    planes = [np.roll(stack[number % len(stack)], number // len(stack), 0) for number in range(count + 1)]
+    images = [np.array(Image.fromarray(plane).resize((side, side))) for plane in planes]
+    return images[0], np.array(Image.fromarray(labels[0]).resize((side, side), Image.Resampling.NEAREST)), images[1:]
+
+
 def time(learn):
     """Seconds to fit one reference, for a new image, and to refit after a correction and redo the images."""
     reference, labels, targets = make_images(SEEN_IMAGES + 1, 512)
@@ -89,7 +98,8 @@ def print_table(folder):
     lines["**mean**"] = [cell(name, sets, "miou") for name in names]
     lines |= {f"False area, {each}": [cell(name, [each], "false_area") for name in names] for each in sets}
     for figure, title in {"fit": "Fit", "image": "New image", "redo": f"Refit and redo {SEEN_IMAGES}"}.items():
-        lines[f"{title}, s"] = [f"{figures.get((name, 'time'), {}).get(figure, np.nan):.2f}" for name in names]
+        times = [figures.get((name, "time")) for name in names]
+        lines[f"{title}, s"] = [f"{each[figure]:.2f}" if each else "-" for each in times]
     for title, cells in lines.items():
         if set(cells) != {"- / -"}:
             print("|", " | ".join([title, *cells]), "|")

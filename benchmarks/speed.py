@@ -1,90 +1,60 @@
-"""Time a method through the API, the command and the widget. Run it on an idle machine.
+"""Time each feature of each method through the API, the command and the widget. It needs an idle Linux machine.
 
-python benchmarks/speed.py METHOD [--preset P] [--images N] [--side PIXELS] [--through api command widget]
+python benchmarks/speed.py FOLDER [--methods M...] [--inputs I...] [--ways W...]
+
+Each row is kept in FOLDER, so a rerun adds only what is missing. Without a display, put `xvfb-run -a` in front.
 """
 
 import argparse
+import json
+import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 from time import perf_counter
 
-import numpy as np
-from PIL import Image
+from inputs import INPUTS
 
-from napari_fewshot import fit
-from napari_fewshot.backbones.cache import embeddings
-from napari_fewshot.sample import coins
+from napari_fewshot.methods import METHODS
 
-
-def make_images(count, side):
-    """The sample's reference, its labels and `count` targets, no two alike."""
-    stack, labels = coins()
-    planes = [np.roll(stack[number % len(stack)], number // len(stack), 0) for number in range(count + 1)]
-    images = [np.array(Image.fromarray(plane).resize((side, side))) for plane in planes]
-    return images[0], np.array(Image.fromarray(labels[0]).resize((side, side), Image.Resampling.NEAREST)), images[1:]
+WAYS = ["api", "command", "widget"]
+STEPS = ["start-up", "first", "all", "fit", "refit", "click", "objects", "save", "export", "stall", "GB"]
 
 
-def through_api(reference, labels, targets, method, preset):
+def time_imports():
     start = perf_counter()
-    segmenter = fit([(reference, labels)], method, preset=preset)
-    fitted = perf_counter()
-    for target in targets:
-        segmenter.predict(target)
-    return f"(fit {fitted - start:.2f} s, then {(perf_counter() - fitted) / len(targets):.2f} s an image)"
+    script = "import os, torch, transformers; transformers.Dinov2WithRegistersModel; os._exit(0)"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    return perf_counter() - start
 
 
-def through_command(reference, labels, targets, method, preset):
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "in").mkdir()
-        for name, image in {"a": reference, "b": labels, **{f"in/{n}": each for n, each in enumerate(targets)}}.items():
-            Image.fromarray(image).save(Path(folder, f"{name}.png"), compress_level=1)
-        arguments = f"-m napari_fewshot segment in -r a.png b.png -o out --method {method} --preset {preset}"
-        subprocess.run([sys.executable, *arguments.split()], cwd=folder, check=True, capture_output=True)
-    return "(with writing the inputs, starting Python and loading the models)"
-
-
-def through_widget(reference, labels, targets, method, preset):
-    import napari
-    from qtpy.QtCore import QEventLoop, QTimer
-
-    viewer = napari.Viewer()
-    viewer.add_image(reference)
-    viewer.add_labels(labels)
-    viewer.add_image(np.stack(targets))
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
-    widget.method.choose(method)
-    widget.method.forms[method].fields["preset"].value = preset
-    loop, timer = QEventLoop(), QTimer()
-    timer.timeout.connect(lambda: widget.is_running or loop.quit())
-    start = perf_counter()
-    widget.run_button.click()
-    timer.start(50)
-    loop.exec()
-    outcome = f"({perf_counter() - start:.2f} s from Run to '{widget.status.text()}')"
-    viewer.close()
-    return outcome
+def time_row(folder, method, name, way):
+    if not (source := folder / name).exists():
+        (source / "images").mkdir(parents=True)
+        INPUTS[name](source)
+    with tempfile.TemporaryDirectory() as scratch:
+        command = [sys.executable, Path(__file__).resolve().with_name("ways.py"), way, method]
+        copy = shutil.copytree(source, Path(scratch, name))
+        return subprocess.run(command, cwd=copy, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
 
 
 def main():
-    ways = {"api": through_api, "command": through_command, "widget": through_widget}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("method")
-    parser.add_argument("--preset", default="light")
-    parser.add_argument("--images", type=int, default=10)
-    parser.add_argument("--side", type=int, default=512)
-    parser.add_argument("--through", nargs="+", choices=ways, default=list(ways))
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path)
+    for flag, choices in {"--methods": METHODS, "--inputs": INPUTS, "--ways": WAYS}.items():
+        parser.add_argument(flag, nargs="+", choices=choices, default=list(choices))
     options = parser.parse_args()
 
-    reference, labels, targets = make_images(options.images, options.side)
-    quickly = {"steps": 1} if options.method == "mpa" else {}
-    fit([(reference, labels)], options.method, preset=options.preset, **quickly)  # Loads the models.
-    for name in options.through:
-        embeddings.clear()
-        start = perf_counter()
-        detail = ways[name](reference, labels, targets, options.method, options.preset)
-        print(f"{options.method} {options.preset} {name}: {perf_counter() - start:.2f} s {detail}", flush=True)
+    print(f"Importing torch and the model's class takes {min(time_imports() for _ in range(3)):.2f} s.\n")
+    print("| Method | Input | Way |", " | ".join(STEPS), "|\n" + "|---" * (3 + len(STEPS)) + "|")
+    for row in product(options.methods, options.inputs, options.ways):
+        if not (file := options.folder / f"{' '.join(row)}.json").exists():
+            file.write_bytes(time_row(options.folder, *row))
+        figures = json.loads(file.read_bytes())
+        cells = [f"{figures[step]:.{1 + (figures[step] < 1)}f}" if step in figures else "-" for step in STEPS]
+        print("|", " | ".join([*row, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":

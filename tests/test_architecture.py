@@ -12,7 +12,7 @@ LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"gui"},
-    {"annotation", "batch", "drawn_samples", "pretraining", "sample"},
+    {"annotation", "batch", "pretraining", "sample"},
     {"evaluation"},
     {"segmenter"},
     {"arguments", "lazy"},

@@ -23,13 +23,13 @@ contributions:
       python_name: napari_fewshot.sample:coin_layers
     - id: napari-fewshot.nuclei
       title: Open the nuclei sample
-      python_name: napari_fewshot.drawn_samples:nuclei_layers
+      python_name: napari_fewshot.sample.drawn:nuclei_layers
     - id: napari-fewshot.lesions
       title: Open the lesions sample
-      python_name: napari_fewshot.drawn_samples:lesion_layers
+      python_name: napari_fewshot.sample.drawn:lesion_layers
     - id: napari-fewshot.fields
       title: Open the fields sample
-      python_name: napari_fewshot.drawn_samples:field_layers
+      python_name: napari_fewshot.sample.drawn:field_layers
   widgets:
     - command: napari-fewshot.segment
       display_name: Segment from examples

@@ -51,6 +51,16 @@ def demo(output: Path, no_window: bool) -> None:
 
 
 @main.command()
+@click.option("-o", "--output", type=_PATH, default="samples", show_default=True, metavar="DIR", help="A new folder.")
+def samples(output: Path) -> None:
+    """Write synthetic photos, a stack and a scene to try things on."""
+    from napari_fewshot.sample.files import write_samples
+
+    write_samples(output)
+    click.echo(f"Wrote {output}: {', '.join(sorted(each.name for each in output.iterdir()))}.")
+
+
+@main.command()
 @reference_option(required=True)
 @click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write.")
 @threshold_option
