@@ -20,10 +20,10 @@ import tifffile
 from PIL import Image
 
 from napari_fewshot import fit
-from napari_fewshot.sample.drawn import field_layers, lesion_layers
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.scores import Tally, summarise
 from napari_fewshot.images.axes import Planes
+from napari_fewshot.sample.drawn import field_layers, lesion_layers
 
 
 def write_scene(path, side):

@@ -1,4 +1,5 @@
 import ast
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -65,3 +66,10 @@ def test_nothing_heavy_loads_before_a_run(code, unwanted):
     check = f"import sys; print([name for name in {unwanted} if name in sys.modules])"
     printed = subprocess.run([sys.executable, "-c", f"{code}\n{check}"], capture_output=True, text=True, check=True)
     assert printed.stdout.strip() == "[]"
+
+
+def test_a_new_method_needs_only_its_own_folder(tmp_path):
+    shutil.copytree(ROOT, package := tmp_path / "napari_fewshot")
+    shutil.copytree(package / "methods" / "probe", package / "methods" / "fourth")
+    printed = subprocess.run([sys.executable, "-m", package.name, "fit", "-h"], cwd=tmp_path, capture_output=True)
+    assert b"--method [probe|cps|fourth|mpa]" in printed.stdout

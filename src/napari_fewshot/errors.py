@@ -14,6 +14,10 @@ class CancelledError(Exception):
     """The user cancelled the work."""
 
 
+def not_installed(library: str, purpose: str) -> FewshotError:
+    return FewshotError(f"{purpose} needs {library}. Install it with: pip install {library}")
+
+
 def one_line(error: BaseException) -> str:
     """The gist of any library's exception."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

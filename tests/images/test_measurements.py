@@ -31,7 +31,10 @@ def test_areas_counts_and_intensities_reach_a_table_in_which_names_stay_text(tmp
     image, labels = np.stack([COLUMNS.astype(float)] * 2), np.zeros((2, 60, 120), int)
     labels[0] = 4 * ((ROWS < 10) & (COLUMNS % 100 < 10))
     objects = measure(image, labels, by="objects", pixel_size=0.5e-6)
-    assert [(row["area"], row["mean_intensity"]) for row in objects] == [(25, 4.5), (25, 104.5)]
+    assert [(row["area"], row["mean_intensity"], row["y"], row["x"]) for row in objects] == [
+        (25, 4.5, 4.5, 4.5),
+        (25, 104.5, 4.5, 104.5),
+    ]
     write_csv(tmp_path / "table.csv", measure(image, labels, pixel_size=0.5e-6, class_names={4: "=cell"}))
     assert list(csv.reader((tmp_path / "table.csv").read_text("utf-8-sig").splitlines()))[1:] == [
         ["0", "4", "'=cell", "2", "50.0", "micrometer²", "54.5"],

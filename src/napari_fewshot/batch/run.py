@@ -17,7 +17,7 @@ from napari_fewshot.batch.inputs import find_inputs, result_stems, results_folde
 from napari_fewshot.batch.ledger import Entry, Ledger, version
 from napari_fewshot.batch.pieces import Here
 from napari_fewshot.batch.report import Outcome, write_report, write_thumbnail
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.errors import FewshotError, not_installed
 from napari_fewshot.files.atomic import remove, replacing
 from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
@@ -77,7 +77,7 @@ class FolderRun:
 
     def _connect(self, address: str) -> "Cluster":
         if not find_spec("distributed"):
-            raise FewshotError("A scheduler needs dask.distributed, which the extra 'cluster' installs.")
+            raise not_installed("distributed", "A scheduler")
         from napari_fewshot.batch.cluster import Cluster
 
         return Cluster(self.segmenter, address)

@@ -37,7 +37,7 @@ def main() -> None:
 @click.option("-o", "--output", type=_PATH, default="fewshot-demo", help="Where to write, if no window opens.")
 @click.option("--no-window", is_flag=True, help="Write files even if there is a display.")
 def demo(output: Path, no_window: bool) -> None:
-    """Segment a sample: in napari, or into files if there is no display."""
+    """Segment a sample, in napari or into files."""
     from napari_fewshot.cli.demo import why_no_window, write_demo
 
     if reason := "--no-window was given" if no_window else why_no_window():
@@ -94,7 +94,7 @@ def segment(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    """Segment files and folders into DIR/<input's stem>, each in a format that suits it. A rerun resumes."""
+    """Segment files and folders. Each result is DIR/<input's stem>, in a format that suits it. A rerun resumes."""
     from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
     from napari_fewshot.batch.report import summarise
     from napari_fewshot.batch.run import FolderRun
@@ -129,7 +129,7 @@ def segment(
 def measure(
     inputs: tuple[Path, ...], masks: Path, output: Path, pixel_size: float | None, by: Any, class_names: Any
 ) -> None:
-    """Write the counts, areas and mean intensities in images' masks to a table."""
+    """Make a table of counts, areas and intensities from masks."""
     from napari_fewshot.batch.inputs import find_inputs
     from napari_fewshot.batch.measuring import measure_files
     from napari_fewshot.files.tables import write_csv
@@ -165,7 +165,7 @@ def evaluate(
     method: str | None,
     **options: Any,
 ) -> None:
-    """Score a method on a folder with images/ and masks/, or on a published data set. An interrupted run resumes."""
+    """Score a method. DATASET has images/ and masks/, or is a published data set. An interrupted run resumes."""
     from napari_fewshot.evaluation import run
 
     if json_file:
@@ -185,7 +185,7 @@ def evaluate(
 @click.option("--steps", metavar="VALUE", help=f"Batches of four episodes.  [default: {PRETRAINING_STEPS}]")
 @setting_options(["preset", "device", "cache_dir", "encoder", "backbone", "size", "learning_rate", "start", "seed"])
 def pretrain(dataset: Path, output: Path, **options: Any) -> None:
-    """Meta-train MPA on a folder with images/ and masks/, as a start for adapting."""
+    """Meta-train MPA, as a start for adapting. DATASET has images/ and masks/."""
     from napari_fewshot import pretraining
 
     _check_output(output, ".fewshot")

@@ -20,7 +20,7 @@ def why_no_window() -> str | None:
     if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
         return "there is no display"
     if not (find_spec("PyQt6") or find_spec("PySide6")):
-        return "Qt is not installed (the extra 'all' brings it)"
+        return "Qt is not installed (pip install PyQt6)"
     return None
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.errors import FewshotError, not_installed
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.files.image_file import naming
 from napari_fewshot.files.reading import read_image
@@ -157,7 +157,7 @@ class DeepGlobe(_Published):
 class Coco(_Published):
     def __init__(self, folder: Path, fold: int) -> None:
         if not find_spec("pycocotools"):
-            raise FewshotError("COCO needs pycocotools, which the extra 'coco' installs.")
+            raise not_installed("pycocotools", "COCO")
         from pycocotools.coco import COCO
 
         self._file, self._fold = folder / "annotations" / "instances_val2014.json", fold

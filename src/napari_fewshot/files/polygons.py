@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.errors import not_installed
 from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.images.axes import check_plane_size
 
@@ -37,7 +37,7 @@ def save_polygons(
 
 def check_can_save_polygons() -> None:
     if not find_spec("rasterio"):
-        raise FewshotError("Polygons need rasterio, which the extra 'geo' installs.")
+        raise not_installed("rasterio", "Saving polygons")
 
 
 def _outlines(labels: Any, georeferenced: Path | None) -> Iterator[tuple[dict[str, Any], Any, tuple[int, ...]]]:

@@ -10,8 +10,8 @@ import numpy as np
 from natsort import natsorted, ns
 from numpy.typing import NDArray
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.formats import EXTRAS, FORMATS, SIGNATURES
+from napari_fewshot.errors import FewshotError, not_installed
+from napari_fewshot.files.formats import FORMATS, SIGNATURES
 from napari_fewshot.files.image_file import ImageFile, naming
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.labels import without_colour
@@ -54,9 +54,7 @@ def open_image(path: Path, *, as_labels: bool = False) -> ImageFile:
         try:
             file: ImageFile = _format(suffix).read(path, as_labels)
         except ModuleNotFoundError as error:
-            if error.name not in EXTRAS:
-                raise
-            raise FewshotError(f"it needs {error.name}, which the extra '{EXTRAS[error.name]}' installs.") from None
+            raise not_installed(str(error.name), "its format") from None
         return file
 
 

@@ -21,4 +21,6 @@ def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
 def _cell(value: Any) -> Any:
     if isinstance(value, str):  # A spreadsheet would run a name such as "=A1" as a formula.
         return f"'{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
-    return "" if value is None or math.isnan(value) else value
+    if isinstance(value, float):  # Without the digits that are only rounding.
+        return "" if math.isnan(value) else float(f"{value:.12g}")
+    return value

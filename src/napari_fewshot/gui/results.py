@@ -66,14 +66,15 @@ class SheetView:
         self._extras[role] = self._add_quietly(layer)
         return layer
 
-    def drop_extra(self, role: str) -> None:
-        if (layer := self._extras.pop(role, None)) is not None and layer in self._viewer.layers:
-            self._viewer.layers.remove(layer)
+    def drop_extras(self, *roles: str) -> None:
+        """By default, all."""
+        for role in roles or list(self._extras):
+            if (layer := self._extras.pop(role, None)) is not None and layer in self._viewer.layers:
+                self._viewer.layers.remove(layer)
 
     def take_over(self, other: "SheetView") -> None:
         """Reuse a closed view's labels layer, as napari takes half a second to remove one."""
-        for role in list(other._extras):
-            other.drop_extra(role)
+        other.drop_extras()
         self.labels = other.labels
         self.labels.show_sheet(self.sheet)
         for name, value in self._properties().items():

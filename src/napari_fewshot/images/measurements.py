@@ -32,13 +32,17 @@ class _Tally:
     columns: Row
     label: int
     pixels: int
+    position: NDArray[np.float64]
+    """The sums of its rows and of its columns."""
     sums: NDArray[np.float64]
     sizes: NDArray[np.float64]
     count: int = 1
     """For a class, its objects. For an object, its planes."""
 
     def __add__(self, other: "_Tally") -> "_Tally":
-        added = (getattr(self, name) + getattr(other, name) for name in ("pixels", "sums", "sizes", "count"))
+        added = (
+            getattr(self, name) + getattr(other, name) for name in ("pixels", "position", "sums", "sizes", "count")
+        )
         return _Tally(self.columns, self.label, *added)
 
 
@@ -75,17 +79,20 @@ class Measurements:
         """One for each plane and class, also for those of `classes` that a plane lacks."""
         nothing = np.zeros(self._channels)
         tallies = (
-            found.get(label) or _Tally(columns, label, 0, nothing, nothing, 0)
+            found.get(label) or _Tally(columns, label, 0, np.zeros(2), nothing, nothing, 0)
             for columns, found in self._planes
             for label in sorted({*classes, *found})
         )
         return [self._row(tally, names, count=tally.count) for tally in tallies]
 
     def object_rows(self, names: Mapping[int, str]) -> list[Row]:
-        return [
-            self._row(tally, names, object=number, **({"planes": tally.count} if self.by == "objects-3d" else {}))
-            for number, tally in enumerate(self._objects, start=1)
-        ]
+        rows = []
+        for number, tally in enumerate(self._objects, start=1):
+            (y, x), depth = (tally.position / tally.pixels).tolist(), {"planes": tally.count}
+            rows.append(
+                self._row(tally, names, object=number, **depth if self.by == "objects-3d" else {}) | {"y": y, "x": x}
+            )
+        return rows
 
     def total_rows(self, names: Mapping[int, str]) -> list[Row]:
         """One for each class, over all planes."""
@@ -104,7 +111,7 @@ class Measurements:
             mask = plane.labels[box] == label
             objects, known = split_objects(mask), len(self._objects)
             links = {} if before is None else continuations(self._of_class(before[box], label), objects)
-            tallies, own_numbers = _tally(plane.columns, label, objects[mask] - 1, pixels[box][mask]), [0]
+            tallies, own_numbers = _tally(plane.columns, label, objects, box, pixels[box][mask]), [0]
             for own, tally in enumerate(tallies, start=1):
                 if own in links:
                     self._objects[links[own] - 1] += tally
@@ -150,15 +157,18 @@ def _boxes(labels: NDArray[Any]) -> Iterator[tuple[int, tuple[slice, ...]]]:
     return zip(classes, find_objects(np.searchsorted([0, *classes], labels)), strict=True)
 
 
-def _tally(columns: Row, label: int, objects: NDArray[Any], pixels: NDArray[Any]) -> list[_Tally]:
-    """`pixels` is (pixels, channels), and `objects` numbers them from 0."""
-    areas, sums, sizes = np.bincount(objects), [], []
+def _tally(
+    columns: Row, label: int, objects: NDArray[Any], box: tuple[slice, ...], pixels: NDArray[Any]
+) -> list[_Tally]:
+    """`objects` fills the `box`, and `pixels` is their (pixels, channels)."""
+    where = np.nonzero(objects)
+    owners = objects[where] - 1
+    areas, sums, sizes = np.bincount(owners), [], []
+    positions = [np.bincount(owners, at + span.start) for at, span in zip(where, box, strict=True)]
     for channel in pixels.T:
         values = np.ma.filled(channel.astype(float), np.nan)
         has_data = np.isfinite(values)
-        sums.append(np.bincount(objects[has_data], values[has_data], len(areas)))
-        sizes.append(np.bincount(objects[has_data], minlength=len(areas)))
-    return [
-        _Tally(columns, label, *each)
-        for each in zip(areas.tolist(), np.transpose(sums), np.transpose(sizes), strict=True)
-    ]
+        sums.append(np.bincount(owners, np.where(has_data, values, 0)))
+        sizes.append(areas if has_data.all() else np.bincount(owners, has_data))
+    per_object = zip(areas.tolist(), *map(np.transpose, (positions, sums, sizes)), strict=True)
+    return [_Tally(columns, label, *each) for each in per_object]

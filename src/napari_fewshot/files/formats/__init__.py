@@ -10,6 +10,3 @@ FORMATS = {
 
 SIGNATURES = {".dcm": (128, b"DICM")}
 """For the formats whose files often have no suffix: where their mark is, and what."""
-
-EXTRAS = {"rasterio": "geo", "pydicom": "medical", "nibabel": "medical"}
-"""The extra that installs each optional library."""

@@ -36,7 +36,7 @@ class UncertaintyBox(QCheckBox):
         self._is_updating, self._shown = True, wanted
         try:
             if before and before is not view:
-                before.drop_extra(_ROLE)
+                before.drop_extras(_ROLE)
             if view:
                 sheet = view.sheet
                 plane = enlarge(grid.unpack() * 17 if grid else np.zeros((1, 1), np.uint8), sheet.plane_shape)
