@@ -36,7 +36,9 @@ def write_photos(folder, count, shape):
 def write_stack(folder, count, shape):
     planes = ((draw(seed, shape, 20)[0] * 4000).astype(np.uint16) for seed in range(count + 1))
     tifffile.imwrite(folder / "reference.tif", next(planes))
-    tifffile.imwrite(folder / "images/stack.tif", planes, shape=(count, *shape), dtype=np.uint16, imagej=True)
+    tifffile.imwrite(
+        folder / "images/stack.tif", planes, shape=(count, *shape), dtype=np.uint16, metadata={"axes": "ZYX"}
+    )
     Image.fromarray(draw(0, shape, 20)[1]).save(folder / "labels.png")
 
 

@@ -147,7 +147,8 @@ class Segmenter:
 
     def check(self, planes: Planes) -> None:
         """Raise if this image's channels cannot be those of the references."""
-        _check_channels(planes, self._header.channels)
+        hint = " If these are planes, its file names their axis wrongly." if self._header.channels == 1 else ""
+        _check_channels(planes, self._header.channels, hint)
         planes.check_has(self.predictor.settings.channels)
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -25,6 +25,7 @@ def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(viewer, widget, r
         with rasterio.open(tmp_path / f"{name}.tif", "w", **profile, **place) as file:
             file.write(np.moveaxis(data, -1, 0))
         first = viewer.open(tmp_path / f"{name}.tif", plugin="napari-fewshot")[0]
+    assert sum(layer.visible for layer in viewer.layers) == {3: 2, 5: 6}[bands]
     viewer.add_labels(labels, scale=first.scale, units=first.units)
     assert run() == "Done: 1 plane segmented, large ones in tiles of 96 x 128."
     result = viewer.layers[f"{first.name} segmented"]

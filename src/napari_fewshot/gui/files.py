@@ -15,6 +15,7 @@ from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.polygons import save_polygons
 from napari_fewshot.files.reading import open_image, stem_of, suffix_of
 from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.contrast import stretch_channels
 from napari_fewshot.images.units import in_handy_unit
 
 SOURCE = "napari-fewshot source"
@@ -64,7 +65,22 @@ def layer_of(planes: Planes) -> tuple[Any, dict[str, Any]]:
     if planes.channels == 3 and data.dtype == np.uint8 and axis % data.ndim == data.ndim - 1:
         return data, properties | {"rgb": True}
     # napari would deal the units out to the channels.
-    return data, properties | {"channel_axis": axis, "rgb": False, "units": [properties["units"]] * planes.channels}
+    properties |= {"channel_axis": axis, "rgb": False, "units": [properties["units"]] * planes.channels}
+    return data, properties | (_as_a_scene(planes) if unit == "meter" and planes.channels >= 3 else {})
+
+
+def _as_a_scene(planes: Planes) -> dict[str, Any]:
+    """The ground is bright in every band, so all of them together would be white. Sensors' bands start at blue."""
+    rows, columns = (slice(max(side // 2 - 512, 0), side // 2 + 512) for side in planes.plane_shape)
+    middle = planes.read(planes.window(next(planes.indices()), (rows, columns)))
+    windows = stretch_channels(middle, keep_all=True).windows
+    limits = [(each.low, each.high) if each.span else None for each in windows]
+    colours = ["red", "green", "blue"] if planes.channels == 3 else ["blue", "green", "red"]
+    return {
+        "colormap": colours + ["gray"] * (planes.channels - 3),
+        "visible": [band < 3 for band in range(planes.channels)],
+        "contrast_limits": limits * (planes.channels // len(limits)),
+    }
 
 
 def write_like_image(name: str, data: Any, attributes: dict[str, Any]) -> list[str]:

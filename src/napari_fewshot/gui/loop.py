@@ -132,7 +132,8 @@ class Loop(QObject):
             if cancelled or not (project := self.workspace.project):
                 return "Cancelled."
             skipped = f" Left out {len(project.skipped)}: {' '.join(project.skipped[:3])}" if project.skipped else ""
-            return f"Opened {project.folder.name}.{skipped}"
+            advice = "" if self.has_accepted else " Paint the object on one image, and press A."
+            return f"Opened {project.folder.name}.{skipped}{advice}"
 
         if self.close_project():
             self.jobs.add(lambda: Task(lambda: [Project(folder, self._complained.emit)], self._adopt, ending))
@@ -215,6 +216,8 @@ class Loop(QObject):
             self.expectation = advice
         else:
             self.suggested = advice
+            if advice and (place := self.workspace.place) and place.record.state == "new":
+                self.go_to(advice[0])
         self.advised.emit()
 
     def _follow_view(self) -> None:

@@ -103,7 +103,7 @@ class ReviewPanel(QWidget):
         if (expected := loop.expectation) and expected.iou is not None:
             summary += f" Expected IoU, from {expected.references} references: {expected.iou:.0%}."
         elif expected:
-            summary += " A second reference would tell the quality."
+            summary += " Two references would tell the quality."
         self.summary.setText(summary)
 
     def _accept_or_reopen(self) -> None:

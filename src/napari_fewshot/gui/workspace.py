@@ -30,6 +30,7 @@ class Workspace(QObject):
         """Change it in place: the results' metadata holds it, for saving polygons."""
         self._own_views: dict[Sheet, SheetView] = {}
         self._project_view: SheetView | None = None
+        self._hidden: set[Any] = set()
         viewer.layers.events.removed.connect(self._drop_broken_views)
         viewer.dims.events.point.connect(self._on_moved)
         viewer.layers.selection.events.active.connect(self._on_moved)
@@ -84,9 +85,7 @@ class Workspace(QObject):
         view = self.views[place.sheet]
         view.show_labels(self.colours_from, self.classes)
         if len(self.views) > 1:
-            own = view.layers
-            for layer in (layer for layer in self.viewer.layers if layer.visible != (layer in own)):
-                layer.visible = layer in own
+            self._show_only(view)
         self.viewer.layers.selection.active = view.labels
         view.slide_to(place)
         self.moved.emit()
@@ -106,6 +105,18 @@ class Workspace(QObject):
             if view and remove_layers:
                 self._remove(view)
                 self.changed.emit(None)
+
+    def _show_only(self, view: SheetView) -> None:
+        """Channels that the user had hidden stay so."""
+        own = {layer.unique_id for layer in view.layers}
+        channels = {layer.unique_id for layer in view.images[1:]}
+        for layer in self.viewer.layers:
+            if layer.unique_id not in own and layer.visible:
+                layer.visible = False
+                self._hidden.add(layer.unique_id)
+            elif layer.unique_id in own and not layer.visible and layer.unique_id not in channels - self._hidden:
+                layer.visible = True
+        self._hidden -= own
 
     def _show_file(self, sheet: Sheet) -> None:
         (data, properties), before = layer_of(sheet.read()), self._project_view

@@ -23,7 +23,7 @@ from napari_fewshot.progress import report
 _GROUPINGS = {
     "classes": "A row for each class",
     "objects": "A row for each object",
-    "objects-3d": "A row for each object through a z-stack",
+    "objects-3d": "A row for each object in 3D",
 }
 
 
@@ -38,6 +38,7 @@ class MeasurePanel(QWidget):
         self.name.setPlaceholderText("its class's name")
         self.grouping = QComboBox()
         self.grouping.setToolTip("Objects get numbers of their own, and touching ones part at their necks.")
+        self.grouping.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
         for grouping, title in _GROUPINGS.items():
             self.grouping.addItem(title, grouping)
         self.measure_button = button("Measure", "Fill the features tables of the results in the viewer.", self._measure)
