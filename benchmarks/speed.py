@@ -1,6 +1,6 @@
 """Time each feature of each method through the API, the command and the widget. It needs an idle Linux machine.
 
-python benchmarks/speed.py FOLDER [--methods M...] [--inputs I...] [--ways W...]
+python benchmarks/speed.py FOLDER [--methods M...] [--inputs I...] [--ways W...] [--rounds N]
 
 Each row is kept in FOLDER, so a rerun adds only what is missing. Without a display, put `xvfb-run -a` in front.
 """
@@ -13,6 +13,7 @@ import sys
 import tempfile
 from itertools import product
 from pathlib import Path
+from statistics import median
 from time import perf_counter
 
 from inputs import INPUTS
@@ -45,16 +46,21 @@ def main():
     parser.add_argument("folder", type=Path)
     for flag, choices in {"--methods": METHODS, "--inputs": INPUTS, "--ways": WAYS}.items():
         parser.add_argument(flag, nargs="+", choices=choices, default=list(choices))
+    parser.add_argument("--rounds", type=int, default=1, help="The ways take turns, and each figure is the median.")
     options = parser.parse_args()
 
-    print(f"Importing torch and the model's class takes {min(time_imports() for _ in range(3)):.2f} s.\n")
+    print(f"Importing torch and the model's class takes {median(time_imports() for _ in range(5)):.2f} s.\n")
     print("| Method | Input | Way |", " | ".join(STEPS), "|\n" + "|---" * (3 + len(STEPS)) + "|")
-    for row in product(options.methods, options.inputs, options.ways):
-        if not (file := options.folder / f"{' '.join(row)}.json").exists():
-            file.write_bytes(time_row(options.folder, *row))
-        figures = json.loads(file.read_bytes())
-        cells = [f"{figures[step]:.{1 + (figures[step] < 1)}f}" if step in figures else "-" for step in STEPS]
-        print("|", " | ".join([*row, *cells]), "|", flush=True)
+    for method, name in product(options.methods, options.inputs):
+        rounds = {way: [] for way in options.ways}
+        for number, way in product(range(options.rounds), rounds):
+            if not (file := options.folder / f"{method} {name} {way} {number}.json").exists():
+                file.write_bytes(time_row(options.folder, method, name, way))
+            rounds[way].append(json.loads(file.read_bytes()))
+        for way, figures in rounds.items():
+            medians = {step: median(each[step] for each in figures) for step in figures[0]}
+            cells = [f"{medians[step]:.{1 + (medians[step] < 1)}f}" if step in medians else "-" for step in STEPS]
+            print("|", " | ".join([method, name, way, *cells]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -127,11 +127,6 @@ def through_widget(method):
     with timing("export"):
         for suffix in (FILES[0].suffix.replace("jpg", "png"), ".geojson"):
             result.save(f"widget{suffix}", plugin="napari-fewshot")
-    review.click_tool.setChecked(True)
-    until(is_idle)
-    with timing("click"):
-        review.click_tool.point_at(place, np.array([place.sheet.plane_shape]) / 2, 1)
-        until(is_idle)
 
     from napari_fewshot.backbones.cache import embeddings
 
@@ -143,6 +138,11 @@ def through_widget(method):
         loop.jobs.cancel()
         until(is_idle)
         embeddings.clear()
+    review.click_tool.setChecked(True)
+    until(is_idle)
+    with timing("click"):
+        review.click_tool.point_at(place, np.array([place.sheet.plane_shape]) / 2, 1)
+        until(is_idle)
     loop.close_project()
     viewer.close()
 

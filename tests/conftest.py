@@ -10,6 +10,8 @@ from support import QUICK, scene
 from napari_fewshot import fit
 from napari_fewshot.sample import coins
 
+os.environ["PYTEST_QT_API"] = os.environ.setdefault("QT_API", "pyqt6")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from napari_fewshot.arguments import ChannelAxis, PixelSize, as_image, as_pair, with_pixel_size
+from napari_fewshot.backbones.importing import importing_libraries
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.archive import Arrays, checksum, read_archive, write_archive
 from napari_fewshot.images.axes import Planes
@@ -254,10 +255,10 @@ def resolve_settings(method: str, options: Mapping[str, Any]) -> tuple[Settings,
     """The device that the options ask for, and the full settings on it."""
     settings = find_method(method).settings.checked(options)
     report("Loading PyTorch")
-    from napari_fewshot.backbones.device import choose_device
-    from napari_fewshot.backbones.triton_guard import bind_triton_to_its_own_llvm
+    with importing_libraries():
+        from napari_fewshot.backbones.device import choose_device
 
-    bind_triton_to_its_own_llvm()  # Before a method imports torchvision.
+        find_method(method).model  # noqa: B018 (it imports the method's libraries)
     device = choose_device(settings.device)
     return settings.with_preset(on_cuda=device.is_cuda), device
 

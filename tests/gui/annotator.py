@@ -43,7 +43,9 @@ wait(lambda: not widget.is_running)
 correct_and_accept()
 wait(lambda: not widget.is_running)
 correct_and_accept()
-wait(lambda: widget.status.text().startswith("Segmenting: 1"))
+reports = []
+loop.jobs.progressed.connect(reports.append)
+wait(lambda: any(each.task == "Segmenting" and each.done for each in reports))
 stripe = np.indices(truth[0].shape)[0] < 12
 paint(stripe, 2)
 seen[f"edited {number_in_view()}"] = stripe

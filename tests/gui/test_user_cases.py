@@ -1,5 +1,7 @@
 """What goes wrong in tools of this kind, through the widget, with the default method."""
 
+import os
+
 import dask.array as da
 import numpy as np
 import pytest
@@ -21,6 +23,10 @@ def widget(viewer):
     _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
     widget.method.forms["probe"].fields["size"].value = "168"
     return widget
+
+
+def test_the_window_is_made_with_the_binding_that_was_asked_for(widget):
+    assert any(each.__module__.lower().startswith(os.environ["QT_API"]) for each in type(widget).__mro__)
 
 
 MASKS = {

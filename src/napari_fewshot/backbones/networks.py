@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 from torch.nn.functional import interpolate
 
 from napari_fewshot.backbones.device import Device, free_memory
-from napari_fewshot.backbones.triton_guard import bind_triton_to_its_own_llvm
+from napari_fewshot.backbones.importing import importing_libraries
 from napari_fewshot.backbones.weights import Weights
 from napari_fewshot.errors import one_line
 from napari_fewshot.images.contrast import Picture
@@ -35,8 +36,7 @@ def shared_network(
             free_memory()
         if kind not in _loaded:
             report(f"Loading {weights.name}")
-            bind_triton_to_its_own_llvm()  # A window may have opened since the segmenter was loaded.
-            with torch.inference_mode(False):
+            with importing_libraries(), torch.inference_mode(False):
                 network = load().eval().requires_grad_(False).to(device.torch_device)
             # A large encoder takes most of a minute on a CPU, and Cancel must not wait for that.
             for module in network.modules():
@@ -90,6 +90,8 @@ def load_pretrained(
 
 def stretch(picture: Picture, side: int) -> torch.Tensor:
     """(3, side, side), in 0..1."""
+    if (factor := min(picture.shape[:2]) // (2 * side)) > 1:  # Several times quicker than all of it in floats.
+        picture = np.asarray(Image.fromarray(picture).reduce(factor))
     pixels = torch.from_numpy(picture.astype(np.float32)).permute(2, 0, 1)
     return interpolate(pixels[None], (side, side), mode="bilinear", antialias=True)[0] / 255
 

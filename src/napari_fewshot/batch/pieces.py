@@ -21,8 +21,9 @@ class Piece(NamedTuple):
 class Here:
     def __init__(self, segmenter: Segmenter) -> None:
         self._segmenter = segmenter
-        self.files_at_once = 2
-        """One is read or written while the other is encoded."""
+        self.files_at_once = 1 if segmenter.predictor.device.torch_device.type == "cpu" else 2
+        """One file is read or written while a GPU has the other. On a CPU, PyTorch is a third slower once two threads
+        have used it, as OpenMP then has more threads than cores and stops spinning."""
 
     def tile_for(self, _source: Path, planes: Planes) -> Tile | None:
         return self._segmenter.predictor.tile_for(planes)

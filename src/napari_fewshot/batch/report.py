@@ -52,7 +52,7 @@ def write_thumbnail(path: Path, image: Planes, labels: Any, plane: Index, predic
     rows, columns = (slice(max(n - _LARGEST_SHOWN, 0) // 2, (n + _LARGEST_SHOWN) // 2) for n in image.plane_shape)
     index = image.window(plane, (rows, columns))
     shown = np.asarray(labels[index])
-    step = max(min(min(shown.shape) // 5, max(shown.shape) // (2 * _SIDE)), 1)
+    step = max(min(min(shown.shape) // 5, max(shown.shape) // _SIDE), 1)
     pixels = image.read(index, predictor.settings.channels)[::step, ::step]
     picture = overlay(render(pixels, predictor.windows, predictor.mixing).picture, shown[::step, ::step])
     with replacing(path) as draft:

@@ -66,7 +66,8 @@ class FolderRun:
             pool = stack.enter_context(ThreadPoolExecutor(engine.files_at_once))
             in_watch = stack.enter_context(handing_over())
             report("Files", 0, len(files))
-            for outcome in pool.map(in_watch(partial(self._try, engine)), files, stems.values()):
+            apply = map if engine.files_at_once == 1 else pool.map
+            for outcome in apply(in_watch(partial(self._try, engine)), files, stems.values()):
                 outcomes.append(outcome)
                 yield outcome
                 report("Files", len(outcomes), len(files))

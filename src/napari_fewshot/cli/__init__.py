@@ -1,5 +1,7 @@
 """The `fewshot` command. Each subcommand imports what it needs, so that `--help` is quick."""
 
+import atexit
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +33,7 @@ _References = tuple[tuple[Path, Path], ...]
 @click.version_option(package_name="napari-fewshot")
 def main() -> None:
     """Label one or a few images and get the rest segmented."""
+    atexit.register(gc.freeze)  # Else Python spends most of a second on PyTorch's objects as it ends.
 
 
 @main.command()

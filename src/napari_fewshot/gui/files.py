@@ -52,18 +52,17 @@ def layer_of(planes: Planes) -> tuple[Any, dict[str, Any]]:
     import dask.array as da
 
     data, axis = planes.array, planes.channel_axis
-    if not isinstance(data, np.ndarray):
-        chunks = [1] * len(planes.shape[:-2]) + [2048, 2048]
+    is_rgb = axis is not None and (planes.channels, data.dtype, axis % data.ndim) == (3, np.uint8, data.ndim - 1)
+    if not isinstance(data, np.ndarray):  # dask reads a whole chunk for any part of it, and for each layer anew.
+        chunks = [1] * len(planes.shape[:-2]) + [1024, 1024]
         if axis is not None:
-            chunks.insert(axis % data.ndim, -1)
+            chunks.insert(axis % data.ndim, -1 if is_rgb else 1)
         data = da.from_array(data, chunks, name=False, asarray=False, fancy=False, meta=np.empty(0, data.dtype))
     size, unit = in_handy_unit(planes.pixel_size)
     others = len(planes.shape) - 2
     properties: dict[str, Any] = {"scale": (*[1] * others, *size), "units": (*["pixel"] * others, unit, unit)}
-    if axis is None:
-        return data, properties | {"rgb": False}
-    if planes.channels == 3 and data.dtype == np.uint8 and axis % data.ndim == data.ndim - 1:
-        return data, properties | {"rgb": True}
+    if axis is None or is_rgb:
+        return data, properties | {"rgb": is_rgb}
     # napari would deal the units out to the channels.
     properties |= {"channel_axis": axis, "rgb": False, "units": [properties["units"]] * planes.channels}
     return data, properties | (_as_a_scene(planes) if unit == "meter" and planes.channels >= 3 else {})

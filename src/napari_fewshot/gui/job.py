@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, Signal
@@ -20,7 +21,7 @@ class Job(QObject):
         self._work = work
         self.error: str | None = None
         self.is_cancelled = self._finishes_early = False
-        self._worker = create_worker(self._run, _start_thread=False)
+        self._worker = create_worker(self._run_in_own_thread, _start_thread=False)
         self._worker.finished.connect(self.ended)
 
     def start(self) -> None:
@@ -36,6 +37,11 @@ class Job(QObject):
     def _should_stop(self) -> bool:
         # napari asks its workers to quit when its window closes.
         return self.is_cancelled or self._worker.abort_requested
+
+    def _run_in_own_thread(self) -> None:
+        """OpenMP keeps its threads until their owner ends. Qt's stay, and two such sets slow PyTorch by a third."""
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(self._run)
 
     def _run(self) -> None:
         try:

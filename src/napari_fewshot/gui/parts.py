@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from qtpy.QtCore import QEvent, Qt
+from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
 from superqt import QCollapsible
 
@@ -68,25 +68,50 @@ def scrolling(content: QWidget) -> QScrollArea:
     return area
 
 
+def one_shot(parent: QWidget, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    timer = QTimer(parent)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(action)
+    return timer
+
+
 class JobStatus(QWidget):
+    """Without a graphics card, any change here has the whole window drawn again. So it counts once a second."""
+
     def __init__(self, jobs: JobQueue, *, with_cancel: bool = False) -> None:
         super().__init__()
         self._jobs, self._bar, self.text = jobs, QProgressBar(), plain_text()
+        self._bar.setTextVisible(False)
+        self._latest = Progress("")
+        self._soon = one_shot(self, 1000, self._show_latest)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         self._busy = row(self._bar, button("Cancel", "Keep what is done.", jobs.cancel)) if with_cancel else self._bar
         layout.addWidget(self._busy)
         layout.addWidget(self.text)
         jobs.progressed.connect(self._on_progress)
-        jobs.said.connect(self.text.setText)
+        jobs.said.connect(self._on_said)
         jobs.busy_changed.connect(self._on_busy_changed)
         self._on_busy_changed()
 
     def _on_busy_changed(self) -> None:
         self._busy.setVisible(self._jobs.is_busy)
 
+    def _on_said(self, message: str) -> None:
+        self._soon.stop()
+        self._latest = Progress("")
+        self.text.setText(message)
+
     def _on_progress(self, progress: Progress) -> None:
-        self._bar.setRange(0, progress.total)
-        self._bar.setValue(progress.done)
-        count = f": {progress.done} of {progress.total}" if progress.total else "\N{HORIZONTAL ELLIPSIS}"
-        self.text.setText(progress.task + count)
+        before, self._latest = self._latest, progress
+        if progress.task != before.task:
+            self._show_latest()
+        elif not self._soon.isActive():
+            self._soon.start()
+
+    def _show_latest(self) -> None:
+        task, done, total = self._latest.task, self._latest.done, self._latest.total
+        self.text.setText(f"{task}: {done} of {total}" if total else f"{task}\N{HORIZONTAL ELLIPSIS}")
+        self._bar.setRange(0, max(total, 1))
+        self._bar.setValue(done)

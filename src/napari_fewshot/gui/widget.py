@@ -205,7 +205,7 @@ class FewshotWidget(QWidget):
 
     def _cancel(self) -> None:
         self.loop.jobs.cancel()
-        self.status.setText("Cancelling\N{HORIZONTAL ELLIPSIS}")
+        self.loop.jobs.said.emit("Cancelling\N{HORIZONTAL ELLIPSIS}")
 
     def _on_progress(self, progress: Progress) -> None:
         if progress.figures:

@@ -39,7 +39,7 @@ class Rendering:
 
     @property
     def is_blank(self) -> bool:
-        return bool((self.picture == self.picture[0, 0]).all())
+        return all((row == self.picture[0, 0]).all() for row in self.picture)
 
 
 @dataclass(frozen=True)

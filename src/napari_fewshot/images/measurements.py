@@ -64,7 +64,8 @@ class Measurements:
         self._objects: list[_Tally] = []
         last_region, numbers = None, None
         for done, plane in enumerate(planes):
-            report("Measuring the planes", done, len(image))
+            if len(image) > 1:
+                report("Measuring the planes", done, len(image))
             follows = by == "objects-3d" and last_region == _one_before(plane.region)
             numbers = self._add(plane, image.read(plane.region), numbers if follows else None)
             last_region = plane.region

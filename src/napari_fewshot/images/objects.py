@@ -55,6 +55,8 @@ def _split(piece: NDArray[np.bool_]) -> NDArray[Any] | int:
     step = max(int(2 * np.count_nonzero(piece) / outline / _RADIUS_THAT_SUFFICES), 1)
     coarse = np.pad(piece[::step, ::step], 1)
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(coarse), 1)
+    if np.count_nonzero((ndimage.maximum_filter(depth, 3) == depth) & (depth > 0)) < 2:
+        return 1
     seeds, count = ndimage.label(local_maxima(reconstruction(depth * _NECK, depth)), np.ones((3, 3)))
     if count < 2 or not (basins := watershed(-depth, seeds, mask=coarse, connectivity=2)[1:-1, 1:-1]).any():
         return 1

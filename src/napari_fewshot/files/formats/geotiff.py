@@ -55,19 +55,20 @@ class _Raster:
         if kinds[0] == ColorInterp.palette and not as_labels:
             self.colours = np.array([colour[:3] for colour in self.dataset.colormap(1).values()], np.uint8)
 
-    def read(self, index: tuple[Any, Any, Any]) -> Any:
+    def read(self, index: tuple[slice, slice, slice]) -> Any:
         dataset, (rows, columns, bands) = self.dataset, index
         window = (rows.indices(dataset.height)[:2], columns.indices(dataset.width)[:2])
+        wanted = self.bands if self.colours is not None else self.bands[bands]
         with self._lock, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-            values = np.moveaxis(dataset.read(self.bands, window=window), 0, -1)
+            values = np.moveaxis(dataset.read(wanted, window=window), 0, -1)
             has_gaps = MaskFlags.all_valid not in dataset.mask_flag_enums[0]
             gaps = dataset.read_masks(self.bands, window=window) == 0 if has_gaps else None
-        values = values if self.colours is None else self.colours[values[..., 0]]
+        values = values if self.colours is None else self.colours[values[..., 0]][..., bands]
         if gaps is None:
-            return values[..., bands]
+            return values
         # One band at 0 or 255 is just a dark or bright pixel; one at -9999 would ruin the contrast.
         gaps = gaps.all(0) if dataset.nodata in (0, 255) else gaps.any(0)
-        return np.ma.masked_array(values, np.broadcast_to(gaps[..., None], values.shape))[..., bands]
+        return np.ma.masked_array(values, np.broadcast_to(gaps[..., None], values.shape))
 
 
 def _pixel_size(dataset: Any) -> tuple[float, float] | None:

@@ -54,6 +54,6 @@ def _pixels(frame: Image.Image, as_labels: bool) -> NDArray[Any]:
         return np.asarray(image.convert("RGBA"))
     if image.mode == "LA":
         image = image.convert("L")
-    elif not (image.mode[0] in "1LIF" or (image.mode == "P" and as_labels)):
+    elif not (image.mode == "RGB" or image.mode[0] in "1LIF" or (image.mode == "P" and as_labels)):
         image = image.convert("RGBA").convert("RGB")
     return np.asarray(image)

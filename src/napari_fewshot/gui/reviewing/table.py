@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from qtpy.QtCore import QAbstractTableModel, Qt, QTimer, Signal
+from qtpy.QtCore import QAbstractTableModel, Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QTreeView
 
 from napari_fewshot.annotation.review import is_open
 from napari_fewshot.annotation.sheet import Place
 from napari_fewshot.gui.loop import Loop
+from napari_fewshot.gui.parts import one_shot
 
 _HEADINGS = ("Image", "State", "Doubt")
 
@@ -53,12 +54,10 @@ class ReviewTable(QTreeView):
         self.setColumnWidth(1, 76)
         self.setColumnWidth(2, 52)
         # A run changes the order with every plane, and sorting that often would slow it down.
-        self._soon = QTimer(self)
-        self._soon.setSingleShot(True)
-        self._soon.setInterval(250)
-        self._soon.timeout.connect(self.refresh)
+        self._soon = one_shot(self, 0, self.refresh)
         self.pressed.connect(self._on_pressed)
         loop.workspace.changed.connect(self._refresh_soon)
+        loop.jobs.busy_changed.connect(self.refresh)
         loop.advised.connect(self.refresh)
         loop.workspace.moved.connect(self._follow_view)
         self.refresh()
@@ -78,7 +77,7 @@ class ReviewTable(QTreeView):
 
     def _refresh_soon(self) -> None:
         if not self._soon.isActive():
-            self._soon.start()
+            self._soon.start(2000 if self._loop.jobs.is_busy else 100)
 
     def _follow_view(self) -> None:
         if (place := self._loop.workspace.place) in self.places:

@@ -37,13 +37,13 @@ def similarity(per_reference: Tensor, *, negatives: bool = True) -> Tensor:
 def nearest_patches(cosines: Tensor, foreground: Tensor, background: Tensor) -> Tensor:
     """(2, classes, target patches): the best cosine to a patch with some of the class, and to one with none."""
     sides = torch.stack([foreground > 0, (foreground == 0) & (background > 0)]).flatten(0, 1)
-    return torch.stack([cosines.where(side[:, None], -1).amax(0) for side in sides]).unflatten(0, (2, -1))
+    return torch.stack([cosines.where(side[:, None], -1).amax(0) for side in sides]).view(2, len(foreground), -1)
 
 
 def is_present(per_reference: Tensor) -> Tensor:
     """Not in the paper: for each class, whether any patch is nearest to it, from the stacked `nearest_patches`."""
     own, other = per_reference.amax(0)
-    return (own > other).any(1)
+    return torch.any(own > other, 1)
 
 
 def min_max(values: Tensor) -> Tensor:
