@@ -6,7 +6,9 @@ from support import QUICK, QUICK_MPA, iou
 
 from napari_fewshot import FewshotError, fit, load
 from napari_fewshot.annotation.lessons import Lessons
-from napari_fewshot.annotation.sheet import Sheet
+from napari_fewshot.annotation.outlining import outline
+from napari_fewshot.annotation.record import Packed, Prediction
+from napari_fewshot.annotation.sheet import Place, Sheet
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.scale import cut_large_examples
 
@@ -94,3 +96,14 @@ def test_a_small_correction_on_a_large_photo_does_not_change_the_scale():
     sheet.paint(0, discs(truth.shape, [(50, 50)], 20)[1], 1)
     (stroke,), _ = Lessons([], [sheet], with_strokes=True).gather()
     assert [each.labels.shape for each in cut_large_examples([stroke])] == [truth.shape]
+
+
+def test_a_click_finds_a_small_object_in_a_tiled_scene():
+    image, truth = (
+        np.random.default_rng(0).normal(60, 4, (3000, 4000, 3)).astype(np.uint8),
+        np.zeros((3000, 4000), bool),
+    )
+    image[2000:2096, 3000:3128], truth[2000:2096, 3000:3128] = scene(0)[0], scene(0)[1] == 3
+    sheet = Sheet("scene", truth.shape, lambda: Planes(image, -1))
+    sheet.write(0, Prediction(Packed.of(truth * 0), 0.5, tile=(200, 200)), object())
+    assert iou(outline(Place(sheet, 0), np.argwhere(truth).mean(0)[None], {"device": "cpu"}), truth) > 0.9

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from napari_fewshot.annotation.sheet import Place
 from napari_fewshot.images.contrast import render
 from napari_fewshot.images.labels import enlarge
+from napari_fewshot.images.tiles import Box
 from napari_fewshot.segmenter import resolve_settings
 
 if TYPE_CHECKING:
@@ -19,13 +20,14 @@ _WEIGHTS = "facebook/sam2.1-hiera-tiny"
 _SIDE = 512
 
 
-def prepare(place: Place, machine: Mapping[str, Any]) -> tuple["Sam", "Embedding"]:
+def prepare(place: Place, machine: Mapping[str, Any], box: Box | None = None) -> tuple["Sam", "Embedding"]:
     """The costly step. Its result is cached."""
     settings, device = resolve_settings("probe", machine)
     from napari_fewshot.backbones.sam import Sam
 
-    sam = Sam(_WEIGHTS, _SIDE, device, settings.cache_dir)
-    return sam, sam.encode([render(place.sheet.read().read(place.region)).picture])[0]
+    sam, image = Sam(_WEIGHTS, _SIDE, device, settings.cache_dir), place.sheet.read()
+    plane = image.read(image.window(place.region, box or _surroundings(place, np.zeros((1, 2)))))
+    return sam, sam.encode([render(plane).picture])[0]
 
 
 def outline(
@@ -34,9 +36,10 @@ def outline(
     """The object at one (row, column), or in the box between two."""
     from scipy import ndimage
 
-    sam, embedding = prepare(place, machine)
-    shape = place.sheet.plane_shape
-    corners = np.sort(corners.clip(0, np.array(shape) - 1), axis=0)
+    corners = np.sort(corners.clip(0, np.array(place.sheet.plane_shape) - 1), axis=0)
+    box, mask = _surroundings(place, corners), np.zeros(place.sheet.plane_shape, bool)
+    sam, embedding = prepare(place, machine, box)
+    shape, corners = mask[box].shape, corners - [span.start for span in box]
     logits = sam.prompt(embedding, (corners + 0.5) / shape * sam.side - 0.5, is_box=len(corners) == 2).numpy()
     if is_removal:  # A little wider, so that no rim of the prediction is left behind.
         logits = ndimage.maximum_filter(logits, 3)
@@ -45,5 +48,15 @@ def outline(
     # SAM also marks specks and look-alikes elsewhere.
     is_touched = np.bincount(pieces[top : bottom + 1, left : right + 1].ravel(), minlength=count + 1) > 0
     is_touched[0] = False
-    mask: NDArray[np.bool_] = is_touched[pieces]
+    mask[box] = is_touched[pieces]
     return mask
+
+
+def _surroundings(place: Place, corners: NDArray[np.float64]) -> Box:
+    """The whole plane, or of a tiled one about two tiles a side. It moves in steps, so that near clicks share it."""
+    tile = (place.record.prediction and place.record.prediction.tile) or place.sheet.plane_shape
+    rows, columns = (
+        slice(max(int(low // side - 1) * side, 0), int(high // side + 2) * side)
+        for low, high, side in zip(corners[0], corners[-1], [each * 2 // 3 + 1 for each in tile], strict=True)
+    )
+    return rows, columns
