@@ -2,7 +2,7 @@ import dask.array as da
 import numpy as np
 import pytest
 from PIL import Image
-from support import QUICK, QUICK_MPA, iou
+from support import QUICK, QUICK_MPA, iou, scene
 
 from napari_fewshot import FewshotError, fit, load
 from napari_fewshot.annotation.lessons import Lessons
