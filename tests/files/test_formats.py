@@ -101,6 +101,7 @@ def test_a_scene_of_13_bands_with_a_border_gives_labels_and_polygons_on_the_map(
     profile = {"driver": "GTiff", "height": 96, "width": 128, "count": 13, "dtype": "float32", "nodata": nodata}
     with rasterio.open(source := tmp_path / "scene.tiff", "w", **profile, **place) as file:
         file.write(bands)
+    np.testing.assert_array_equal(read_image(source).array[:, 8:, 12], bands[12, :, 8:])
     labels = read_labels(segment(source, tmp_path / "out", truth * 255, polygons=True))
     assert labels.mask[:, :8].all()
     assert iou(labels.filled(0) == 255, truth) > 0.85

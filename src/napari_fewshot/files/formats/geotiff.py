@@ -55,8 +55,10 @@ class _Raster:
         if kinds[0] == ColorInterp.palette and not as_labels:
             self.colours = np.array([colour[:3] for colour in self.dataset.colormap(1).values()], np.uint8)
 
-    def read(self, index: tuple[slice, slice, slice]) -> Any:
+    def read(self, index: tuple[slice, slice, slice | int]) -> Any:
         dataset, (rows, columns, bands) = self.dataset, index
+        if not isinstance(bands, slice):  # dask may pass on a layer's own index.
+            return self.read((rows, columns, slice(bands, bands + 1 or None)))[..., 0]
         window = (rows.indices(dataset.height)[:2], columns.indices(dataset.width)[:2])
         wanted = self.bands if self.colours is not None else self.bands[bands]
         with self._lock, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
