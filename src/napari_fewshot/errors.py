@@ -6,9 +6,6 @@ from pathlib import Path
 class FewshotError(ValueError):
     """A problem that the user can fix. The message is one line, and names the cause."""
 
-    def about(self, file: Path) -> "FewshotError":
-        return self if file.name in str(self) else FewshotError(f"{file}: {self}")
-
 
 class CancelledError(Exception):
     """The user cancelled the work."""
@@ -16,6 +13,11 @@ class CancelledError(Exception):
 
 def not_installed(library: str, purpose: str) -> FewshotError:
     return FewshotError(f"{purpose} needs {library}. Install it with: pip install {library}")
+
+
+def about(file: Path, error: Exception) -> str:
+    """The error's message, with the file's name unless it has that already."""
+    return str(error) if file.name in str(error) else f"{file}: {error}"
 
 
 def one_line(error: BaseException) -> str:

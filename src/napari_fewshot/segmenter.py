@@ -12,7 +12,7 @@ from napari_fewshot.arguments import ChannelAxis, PixelSize, as_image, as_pair, 
 from napari_fewshot.backbones.importing import importing_libraries
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.archive import Arrays, checksum, read_archive, write_archive
-from napari_fewshot.images.axes import Planes
+from napari_fewshot.images.axes import Planes, from_the_end
 from napari_fewshot.images.contrast import Window
 from napari_fewshot.images.examples import Example, LabelKind, find_examples
 from napari_fewshot.images.labels import Labels, label_dtype
@@ -214,13 +214,12 @@ def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str,
 
     with explaining_out_of_memory(device):
         learned = find_method(method).model.learn(settings, device, collected.references)
-    ndim = len(richest.array.shape)
     header = _Header(
         method=method,
         settings=settings.model_dump(mode="json"),
         classes=collected.classes,
         channels=richest.channels,
-        channel_axis=None if richest.channel_axis is None else richest.channel_axis % ndim - ndim,
+        channel_axis=from_the_end(richest.channel_axis, len(richest.array.shape)),
         windows=collected.windows,
         mixing=collected.mixing,
         scale=typical_scale(examples),

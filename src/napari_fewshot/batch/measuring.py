@@ -8,9 +8,9 @@ import numpy as np
 
 from napari_fewshot.arguments import ChannelAxis, PixelSize, as_pair
 from napari_fewshot.batch.inputs import SUBFOLDER, result_stems
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.errors import FewshotError, about
 from napari_fewshot.files.reading import list_images, stem_of
-from napari_fewshot.images.axes import Planes, shape_mismatch
+from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.examples import whole_numbers
 from napari_fewshot.images.measurements import GROUPINGS, Grouping, LabelledPlane, Measurements, Row, table_of
 from napari_fewshot.progress import report
@@ -44,8 +44,8 @@ def measure(
 
 def measure_files(
     files: Sequence[Path], folder: Path, by: Grouping, pixel_size: PixelSize
-) -> tuple[list[Measurements], list[FewshotError]]:
-    """Each file's mask is in `folder`, named as a run or a project names it."""
+) -> tuple[list[Measurements], list[str]]:
+    """Each file's mask is in `folder`, named as a run or a project names it. Also returns why any file failed."""
     if any(file.parent.resolve() == folder.resolve() for file in files):
         raise FewshotError(f"{folder} holds the images. Name the folder of their masks, such as {folder / SUBFOLDER}.")
     measured, errors = [], []
@@ -59,15 +59,14 @@ def measure_files(
                 raise FewshotError(f"{folder} has {len(found) or 'no'} masks named {stem}.")
             measured.append(_measure(*as_pair(file, found[0], "auto", pixel_size), by, {"image": file.name}))
         except FewshotError as error:
-            errors.append(FewshotError(str(error)).about(file))  # Without its traceback, which holds the image.
+            errors.append(about(file, error))
     return measured, errors
 
 
 def _measure(image: Planes, labels: Any, by: Grouping, columns: Row) -> Measurements:
     if by not in GROUPINGS:
         raise FewshotError(f"Cannot measure by {by!r}. Choose from: {', '.join(GROUPINGS)}.")
-    if tuple(labels.shape) != image.shape:
-        raise shape_mismatch(tuple(image.array.shape), tuple(labels.shape))
+    image.check_fits(labels)
     planes = (
         LabelledPlane(index, whole_numbers(np.ma.filled(np.asanyarray(labels[index]), 0)), columns | {"plane": number})
         for number, index in enumerate(image.indices())

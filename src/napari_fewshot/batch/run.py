@@ -17,7 +17,7 @@ from napari_fewshot.batch.inputs import find_inputs, result_stems, results_folde
 from napari_fewshot.batch.ledger import Entry, Ledger, version
 from napari_fewshot.batch.pieces import Here
 from napari_fewshot.batch.report import Outcome, write_report, write_thumbnail
-from napari_fewshot.errors import FewshotError, not_installed
+from napari_fewshot.errors import FewshotError, about, not_installed
 from napari_fewshot.files.atomic import remove, replacing
 from napari_fewshot.files.image_file import ImageFile
 from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
@@ -90,7 +90,7 @@ class FolderRun:
             with passing_through():
                 return self._segment(engine, source, stem)
         except (FewshotError, OSError) as error:
-            return Outcome(source, "failed", error=str(FewshotError(error).about(source)))
+            return Outcome(source, "failed", error=about(source, error))
 
     def _segment(self, engine: "Here | Cluster", source: Path, stem: str) -> Outcome:
         ledger, recipe = Ledger(self.output, stem), f"{self._recipe} {version(source)}"

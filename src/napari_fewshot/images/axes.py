@@ -43,6 +43,11 @@ def shape_mismatch(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) 
     return FewshotError(f"The labels have shape {labels_shape}, but their image has shape {image_shape}.")
 
 
+def from_the_end(axis: int | None, ndim: int) -> int | None:
+    """So that it still holds with more axes in front."""
+    return None if axis is None else axis % ndim - ndim
+
+
 def without(shape: tuple[int, ...], axis: int) -> tuple[int, ...]:
     return tuple(size for position, size in enumerate(shape) if position != axis % len(shape))
 
@@ -104,6 +109,10 @@ class Planes:
         """The index of some rows and columns of a plane."""
         parts = iter(box)
         return tuple(next(parts) if isinstance(at, slice) else at for at in index)
+
+    def check_fits(self, labels: Any) -> None:
+        if tuple(labels.shape) != self.shape:
+            raise shape_mismatch(tuple(self.array.shape), tuple(labels.shape))
 
     def check_has(self, channels: Sequence[int] | None) -> None:
         if channels and max(channels) >= self.channels:

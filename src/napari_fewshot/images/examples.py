@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from napari_fewshot.errors import FewshotError
-from napari_fewshot.images.axes import Index, Planes, check_plane_size, shape_mismatch
+from napari_fewshot.images.axes import Index, Planes, check_plane_size
 from napari_fewshot.progress import raise_if_cancelled
 
 LabelKind = Literal["auto", "classes", "objects", "scribbles", "part"]
@@ -48,8 +48,7 @@ def classes_in(planes: Sequence[NDArray[Any]]) -> tuple[int, ...]:
 
 
 def _painted_planes(image: Planes, labels: Any, number: int) -> list[Example]:
-    if tuple(labels.shape) != image.shape:
-        raise shape_mismatch(tuple(image.array.shape), tuple(labels.shape))
+    image.check_fits(labels)
     check_plane_size(*image.plane_shape)
     examples = []
     for index in image.indices():

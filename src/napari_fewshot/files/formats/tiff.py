@@ -17,7 +17,7 @@ import tifffile
 from napari_fewshot.errors import FewshotError
 from napari_fewshot.files.image_file import LARGEST_READ_AT_ONCE, ImageFile, Windows
 from napari_fewshot.files.writing import save_tiff
-from napari_fewshot.images.axes import Planes, check_plane_size
+from napari_fewshot.images.axes import Planes, check_plane_size, from_the_end
 from napari_fewshot.images.units import in_metres
 
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
@@ -37,7 +37,7 @@ def read(path: Path, as_labels: bool) -> ImageFile:
         (array, channel_axis), axes = parts[0], "".join(name for name in first.axes if name not in "CS")
         geometry, pixel_size = _read_geometry(file, axes)
     if len(parts) > 1:  # Stage positions, or a stack that was saved a page at a time.
-        array, channel_axis = _stack(path, [each for each, _ in parts]), _from_the_end(channel_axis, array.ndim)
+        array, channel_axis = _stack(path, [each for each, _ in parts]), from_the_end(channel_axis, array.ndim)
         geometry |= {"as_series": True} if geometry.get("ome") else {"metadata": {"axes": f"Q{axes}"}}
     left_out = f"Left out {len(unlike)} of the images in {path.name}, as they are unlike its first." if unlike else None
     if any("are zeroed" in each.getMessage() for each in log):
@@ -59,10 +59,6 @@ def _layout(series: Any) -> tuple[Any, ...]:
 
 def _is_preview(series: Any, first: Any) -> bool:
     return bool(series.keyframe.imagewidth <= first.keyframe.imagewidth / 2)
-
-
-def _from_the_end(axis: int | None, ndim: int) -> int | None:
-    return None if axis is None else axis % ndim - ndim
 
 
 def _stack(path: Path, parts: list[Any]) -> Any:

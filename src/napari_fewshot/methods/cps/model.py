@@ -99,9 +99,10 @@ class CpsModel:
         for features, *shares in references:
             compared = (on_device(features) @ target.T, *map(on_device, shares))
             alignments.append(matching.alignments(*compared))
-            nearest.append(matching.nearest_patches(*compared))
+            if self._settings.if_absent == "empty":
+                nearest.append(matching.nearest_patches(*compared))
         similarity = matching.similarity(torch.stack(alignments), negatives=self._settings.negatives)
-        if self._settings.if_absent == "empty":
+        if nearest:
             similarity *= matching.is_present(torch.stack(nearest))[:, None]
         return similarity.cpu()
 
