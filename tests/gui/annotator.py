@@ -6,11 +6,12 @@ from pathlib import Path
 
 import napari
 import numpy as np
+from menus import open_from_menu
 from qtpy.QtWidgets import QApplication
 
 folder, truth_file, seen_file = map(Path, sys.argv[1:])
 viewer = napari.Viewer()
-_, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+widget = open_from_menu(viewer)
 loop, truth, seen = widget.loop, np.load(truth_file), {}
 
 

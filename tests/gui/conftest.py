@@ -1,9 +1,7 @@
 import pytest
-from napari.utils._proxies import PublicOnlyProxy
+from menus import open_from_menu
 from qtpy.QtCore import QThreadPool
 from support import QUICK
-
-from napari_fewshot.gui.widget import FewshotWidget
 
 
 @pytest.fixture
@@ -13,9 +11,8 @@ def viewer(make_napari_viewer):
 
 @pytest.fixture
 def widget(viewer):
-    """Docked as napari docks it, behind the proxy that flags private access, and set to run CPS quickly."""
-    widget = FewshotWidget(PublicOnlyProxy(viewer))
-    viewer.window.add_dock_widget(widget)
+    """Opened from the menu, and set to run CPS quickly."""
+    widget = open_from_menu(viewer)
     widget.method.choose("cps")
     for name, value in QUICK.items():
         widget.method.forms["cps"].fields[name].value = str(value)

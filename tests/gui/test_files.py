@@ -2,13 +2,14 @@ import numpy as np
 import pytest
 import rasterio
 import tifffile
+from menus import open_from_menu
 from PIL import Image
 from support import iou, scene
 
 
 @pytest.fixture
 def widget(viewer):
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+    widget = open_from_menu(viewer)
     widget.method.forms["probe"].fields["size"].value = "168"
     return widget
 
@@ -56,7 +57,7 @@ def test_the_folder_widget_uses_the_last_segmenter(viewer, widget, run, wait, tm
     viewer.add_image(np.stack([scene(0)[0]] * 2))
     viewer.add_labels(np.stack([scene(0)[1], scene(0)[1] * 0]))
     Image.fromarray(scene(1)[0]).save(tmp_path / "a.png")
-    _, folder = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment a folder")
+    folder = open_from_menu(viewer, "Segment a folder")
     folder.inputs.value, folder.output.value = tmp_path, tmp_path / "out"
     folder.run_button.click()
     assert "segmenter" in folder.status.text.text()

@@ -5,6 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import tifffile
+from menus import open_from_menu
 from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt, QThreadPool
 from support import QUICK, QUICK_MPA, iou, scene
@@ -17,7 +18,7 @@ FIRST_PLANE = (np.arange(4) == 0)[:, None, None]
 
 @pytest.fixture
 def widget(viewer):
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+    widget = open_from_menu(viewer)
     for method, options in {"probe": {"size": 224}, "cps": QUICK, "mpa": QUICK_MPA}.items():
         for name, value in options.items():
             widget.method.forms[method].fields[name].value = str(value)

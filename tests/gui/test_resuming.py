@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import tifffile
+from menus import open_from_menu
 from PIL import Image
 from support import iou
 
@@ -28,7 +29,7 @@ def test_a_killed_project_resumes_with_every_edit(test_data, tmp_path, viewer, w
         user.kill()
     assert was_running == "True"
 
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+    widget = open_from_menu(viewer)
     widget.loop.open_project(folder)
     wait(lambda: not widget.is_running)
     widget.run_button.click()

@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from menus import open_from_menu
 from PIL import Image
 from qtpy.QtCore import Qt, QThreadPool, QTimer
 from support import QUICK, QUICK_MPA, iou, scene
@@ -46,7 +47,7 @@ def test_one_labelled_lesion_gives_ten_layers_while_the_window_lives(viewer, isi
     for image, _ in isic:
         viewer.open(image, plugin="napari")
     viewer.add_labels(np.array(Image.open(isic[0][1])), name=f"{isic[0][0].stem} - Labels")
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+    widget = open_from_menu(viewer)
     widget.method.choose(method)
     embeddings.clear()
     layer_counts, timer = set(), QTimer()

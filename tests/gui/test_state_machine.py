@@ -6,6 +6,7 @@ import tifffile
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from menus import open_from_menu
 from PIL import Image
 from support import scene
 
@@ -23,7 +24,7 @@ class User(RuleBasedStateMachine):
         self.painted, self.accepted = np.full(TRUTH.shape, UNSET), np.full(TRUTH.shape, UNSET)
         self.strokes = []
         self.left_behind = []
-        _, self.widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
+        self.widget = open_from_menu(viewer)
         self.loop = self.widget.loop
         if folder:
             tifffile.imwrite(folder / "a.tif", IMAGES[:3], photometric="rgb")

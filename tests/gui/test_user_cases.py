@@ -6,6 +6,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from menus import open_from_menu
 from PIL import Image, ImageOps
 from qtpy.QtWidgets import QFileDialog
 from support import iou, scene
@@ -20,7 +21,7 @@ DISC = LABELS == 3
 
 @pytest.fixture
 def widget(viewer):
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+    widget = open_from_menu(viewer)
     widget.method.forms["probe"].fields["size"].value = "168"
     return widget
 
@@ -68,7 +69,7 @@ def test_of_lazy_layers_only_the_planes_in_use_are_read(viewer, run, tmp_path):
     viewer.add_image(da.from_zarr(stored).map_blocks(note, meta=np.empty((0, 0, 0), "u1")), contrast_limits=(0, 255))
     viewer.add_labels(DISC * (np.arange(30) == 7)[:, None, None])
     viewer.add_image(zarr.open_array(tmp_path / "a.zarr", mode="r"), name="read-only")
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+    widget = open_from_menu(viewer)
     widget.references.rows[0].image.select(viewer.layers[0])
     widget.targets.item(0).setCheckState(widget.targets.item(0).checkState().Unchecked)
     viewer.dims.set_current_step(0, 7)
@@ -125,7 +126,7 @@ def test_a_folder_run_uses_the_threshold_that_the_user_set(viewer, widget, run, 
     usual = viewer.layers["target segmented"].data.copy()
     widget.loop.set_threshold(0.95)
     wait(lambda: not widget.is_running)
-    _, folder = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment a folder")
+    folder = open_from_menu(viewer, "Segment a folder")
     folder.inputs.value = folder.output.value = tmp_path
     folder.run_button.click()
     wait(lambda: not folder.jobs.is_busy)

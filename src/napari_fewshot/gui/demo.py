@@ -14,8 +14,10 @@ def show_demo() -> None:
 
 def start_demo(viewer: Any) -> Any:
     """Open the sample and the widget, and press Run."""
+    from napari_fewshot.gui.docks import SEGMENT, open_dock
+
     viewer.open_sample("napari-fewshot", "coins")
     viewer.dims.set_current_step(0, 1)
-    _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+    widget = open_dock(viewer, SEGMENT)
     widget.run_button.click()
     return widget

@@ -13,6 +13,7 @@ from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_fol
 from napari_fewshot.batch.report import CONTACT_SHEET, TABLE, Outcome, summarise
 from napari_fewshot.batch.run import FolderRun
 from napari_fewshot.errors import FewshotError
+from napari_fewshot.gui.docks import SEGMENT, open_dock
 from napari_fewshot.gui.job_queue import JobQueue, Task
 from napari_fewshot.gui.parts import JobStatus, button, plain_text, was_undocked
 
@@ -48,7 +49,7 @@ class FolderWidget(QWidget):
         self.run_button.setEnabled(not self.jobs.is_busy)
 
     def _prepare(self) -> Task:
-        _, main = self._viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")
+        main = open_dock(self._viewer, SEGMENT)
         if not (self.inputs.line_edit.value.strip() and self.output.line_edit.value.strip()):
             raise FewshotError("Choose the folder of images, and one for the results.")
         if (segmenter := main.segmenter_bar.as_adjusted) is None:

@@ -6,6 +6,7 @@ from qtpy.QtCore import QEvent, Qt
 from qtpy.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSlider, QVBoxLayout, QWidget
 
 from napari_fewshot.annotation.review import is_open
+from napari_fewshot.gui.docks import SEGMENT, open_dock
 from napari_fewshot.gui.loop import Loop
 from napari_fewshot.gui.parts import JobStatus, button, column, folded, plain_text, row, scrolling, was_undocked
 from napari_fewshot.gui.reviewing.click_tool import ClickTool
@@ -23,7 +24,7 @@ class ReviewWidget(QWidget):
         self.panel: ReviewPanel | None = None
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Expanding)
         QVBoxLayout(self)
-        self.attach(napari_viewer.window.add_plugin_dock_widget("napari-fewshot", "Segment from examples")[1].loop)
+        self.attach(open_dock(napari_viewer, SEGMENT).loop)
 
     def attach(self, loop: Loop) -> None:
         if self.panel is None or self.panel.loop.jobs.is_abandoned:

@@ -14,6 +14,7 @@ from napari_fewshot.gui.choices.method import MethodChoice
 from napari_fewshot.gui.choices.reference_rows import ReferenceRows
 from napari_fewshot.gui.choices.segmenter_bar import SegmenterBar
 from napari_fewshot.gui.choices.target_list import TargetList
+from napari_fewshot.gui.docks import REVIEW, open_dock
 from napari_fewshot.gui.files import add_file
 from napari_fewshot.gui.job_queue import Task
 from napari_fewshot.gui.layers import RESULT_MARK, channels_of, is_painted_on, planes_of
@@ -77,7 +78,8 @@ class FewshotWidget(QWidget):
         return self.segmenter_bar.segmenter
 
     def open_review(self) -> Any:
-        dock, review = self._viewer.window.add_plugin_dock_widget("napari-fewshot", "Review and correct", tabify=True)
+        review = open_dock(self._viewer, REVIEW)
+        dock = review.parent()
         review.attach(self.loop)
         dock.show()
         dock.raise_()
