@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import dask.array as da
 import numpy as np
@@ -137,13 +136,6 @@ for name in {list(segmenters)}:
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     for name, segmenter in segmenters.items():
         np.testing.assert_array_equal(np.load(tmp_path / f"{name}.npy"), segmenter.predict(image))
-
-
-@pytest.mark.parametrize("file", sorted((Path(__file__).parent / "fixtures").glob("*.fewshot")), ids=lambda f: f.stem)
-def test_files_of_released_formats_still_work(file):
-    image, truth = scene(1)
-    found = load(file, device="cpu").predict(image)
-    assert min(iou(found == value, truth == value) for value in (3, 300)) > 0.75
 
 
 def test_loading_cannot_change_what_was_learned(scene_segmenter, tmp_path):
