@@ -15,8 +15,23 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 QT_PACKAGES = [
-    *["fontconfig", "fonts-dejavu-core", "libdbus-1-3", "libegl1", "libgl1", "libgl1-mesa-dri", "libglib2.0-0"],
-    *["libxcb-cursor0", "libxcb-icccm4", "libxcb-image0", "libxcb-keysyms1", "libxcb-randr0", "libxcb-render-util0"],
+    *[
+        "fontconfig",
+        "fonts-dejavu-core",
+        "libdbus-1-3",
+        "libegl1",
+        "libgl1",
+        "libgl1-mesa-dri",
+        "libglib2.0-0",
+    ],
+    *[
+        "libxcb-cursor0",
+        "libxcb-icccm4",
+        "libxcb-image0",
+        "libxcb-keysyms1",
+        "libxcb-randr0",
+        "libxcb-render-util0",
+    ],
     *["libxcb-shape0", "libxcb-xinerama0", "libxcb-xkb1", "libxkbcommon-x11-0"],
 ]
 
@@ -31,9 +46,17 @@ def install_system_packages(packages: list[str]) -> None:
     """On Debian and Ubuntu. Other systems' Python and desktop come with what is needed."""
     if not packages or not shutil.which("apt-get"):
         return
-    plan = subprocess.run(["apt-get", "--simulate", "--no-upgrade", "install", *packages], capture_output=True)
+    plan = subprocess.run(
+        ["apt-get", "--simulate", "--no-upgrade", "install", *packages], capture_output=True
+    )
     if plan.returncode or b"\nInst " in plan.stdout:
-        apt = [*([] if os.geteuid() == 0 else ["sudo"]), "env", "DEBIAN_FRONTEND=noninteractive", "apt-get", "-qq"]
+        apt = [
+            *([] if os.geteuid() == 0 else ["sudo"]),
+            "env",
+            "DEBIAN_FRONTEND=noninteractive",
+            "apt-get",
+            "-qq",
+        ]
         run(*apt, "update")
         run(*apt, "install", "--yes", "--no-upgrade", "--no-install-recommends", *packages)
 
@@ -42,7 +65,9 @@ def main() -> None:
     task, *options = sys.argv[1:] or [""]
     if task not in ("demo", "test") or sys.version_info < (3, 11):
         sys.exit(__doc__)
-    is_headless = sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+    is_headless = sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    )
     needs_xvfb = task == "test" and is_headless
 
     packages = [] if find_spec("ensurepip") else [f"python3.{sys.version_info.minor}-venv"]
@@ -56,7 +81,11 @@ def main() -> None:
         run(PYTHON, "-m", "napari_fewshot", "demo", *options)
     else:
         run(PYTHON, "-m", "pip", "install", "--quiet", "tox>=4.22")
-        screen = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1440x900x24"] if needs_xvfb else []
+        screen = (
+            ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1440x900x24"]
+            if needs_xvfb
+            else []
+        )
         run(*screen, PYTHON, "-m", "tox", "run", *options)
 
 

@@ -23,7 +23,10 @@ def resized(array):
 def score(pairs):
     scores = []
     for reference in pairs[:REFERENCES]:
-        segmenter, (images, truths) = fit([reference]), map(np.stack, zip(*pairs[REFERENCES:], strict=True))
+        segmenter, (images, truths) = (
+            fit([reference]),
+            map(np.stack, zip(*pairs[REFERENCES:], strict=True)),
+        )
         found = segmenter.predict(images) > 0
         scores.append(100 * (found & truths).sum() / (found | truths).sum())
     return np.mean(scores)
@@ -33,12 +36,23 @@ def main(datasets):
     random, rows = np.random.default_rng(0), []
     print("| | Alone | Mixed | Dealt to three colours |\n|---|---|---|---|")
     for dataset in datasets:
-        used = {key for each in dataset.fixed_classes for key in each.references + each.queries + each.absent}
-        label, others = dataset.fixed_classes[0].label, [each for each in datasets if each is not dataset][:4]
-        keys = [key for key in dataset.keys_by_class()[label] if key not in used][: REFERENCES + QUERIES]
+        used = {
+            key
+            for each in dataset.fixed_classes
+            for key in each.references + each.queries + each.absent
+        }
+        label, others = (
+            dataset.fixed_classes[0].label,
+            [each for each in datasets if each is not dataset][:4],
+        )
+        keys = [key for key in dataset.keys_by_class()[label] if key not in used][
+            : REFERENCES + QUERIES
+        ]
         alone, crowded = [], []
         for image, mask in (dataset.read(key, label) for key in keys):
-            extra = [resized(each.read(random.choice(each.keys), 1)[0].array).mean(-1) for each in others]
+            extra = [
+                resized(each.read(random.choice(each.keys), 1)[0].array).mean(-1) for each in others
+            ]
             own = resized(np.array(Image.fromarray(image.array).convert("RGB")))
             alone.append((own, resized(mask)[..., 0]))
             crowded.append((np.dstack([*extra, own]), alone[-1][1]))

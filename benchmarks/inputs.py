@@ -15,19 +15,25 @@ from skimage import data
 def draw(seed, shape, radius):
     """A grey picture in 0..1, and its mask."""
     random = np.random.default_rng(seed)
-    noise = random.normal(size=np.ceil(np.divide(shape, 2 * radius)).astype(int) + 1).astype(np.float32)
+    noise = random.normal(size=np.ceil(np.divide(shape, 2 * radius)).astype(int) + 1).astype(
+        np.float32
+    )
     field = np.array(Image.fromarray(noise).resize(shape[::-1], Image.Resampling.BICUBIC))
     mask = field > np.quantile(field[::8, ::8], 0.8)
     zoom = max(radius // 60, 1)
     rows, columns = ((np.arange(side) // zoom + random.integers(512)) % 512 for side in shape)
-    gravel, grass = (each[np.ix_(rows, columns)] / np.float32(255) for each in (data.gravel(), data.grass()))
+    gravel, grass = (
+        each[np.ix_(rows, columns)] / np.float32(255) for each in (data.gravel(), data.grass())
+    )
     return np.where(mask, 0.45 + gravel / 2, grass / 2), mask
 
 
 def write_photos(folder, count, shape):
     for seed in range(count + 1):
         grey, mask = draw(seed, shape, shape[0] // 6)
-        photo = Image.fromarray((grey[..., None] ** np.float32([1, 0.7, 1.4]) * 255).astype(np.uint8))
+        photo = Image.fromarray(
+            (grey[..., None] ** np.float32([1, 0.7, 1.4]) * 255).astype(np.uint8)
+        )
         photo.save(folder / (f"images/{seed:03}.jpg" if seed else "reference.tif"))
         if not seed:
             Image.fromarray(mask).save(folder / "labels.png")
@@ -37,7 +43,11 @@ def write_stack(folder, count, shape):
     planes = ((draw(seed, shape, 20)[0] * 4000).astype(np.uint16) for seed in range(count + 1))
     tifffile.imwrite(folder / "reference.tif", next(planes))
     tifffile.imwrite(
-        folder / "images/stack.tif", planes, shape=(count, *shape), dtype=np.uint16, metadata={"axes": "ZYX"}
+        folder / "images/stack.tif",
+        planes,
+        shape=(count, *shape),
+        dtype=np.uint16,
+        metadata={"axes": "ZYX"},
     )
     Image.fromarray(draw(0, shape, 20)[1]).save(folder / "labels.png")
 
@@ -46,7 +56,14 @@ def write_scene(folder, side):
     for name, size in {"images/scene.tif": side, "reference.tif": 512}.items():
         grey, mask = draw(size, (size, size), 40)
         place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6)}
-        profile = {"driver": "GTiff", "height": size, "width": size, "count": 6, "dtype": "uint16", "tiled": True}
+        profile = {
+            "driver": "GTiff",
+            "height": size,
+            "width": size,
+            "count": 6,
+            "dtype": "uint16",
+            "tiled": True,
+        }
         with rasterio.open(folder / name, "w", **profile, **place) as file:
             for band in range(1, 7):
                 file.write((grey ** (band / 3) * 9000).astype(np.uint16), band)

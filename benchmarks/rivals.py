@@ -28,12 +28,16 @@ class Backbone(torch.nn.Module):
         from transformers import AutoModel
 
         super().__init__()
-        self.vit = AutoModel.from_pretrained("facebook/dinov2-with-registers-small").requires_grad_(False)
+        self.vit = AutoModel.from_pretrained("facebook/dinov2-with-registers-small").requires_grad_(
+            False
+        )
 
     def forward_features(self, batch):
         memo, key = {} if Backbone.memo is None else Backbone.memo, hash(batch.numpy().tobytes())
         if key not in memo:
-            memo[key] = self.vit(batch).last_hidden_state[:, 1 + self.vit.config.num_register_tokens :]
+            memo[key] = self.vit(batch).last_hidden_state[
+                :, 1 + self.vit.config.num_register_tokens :
+            ]
         return {"x_norm_patchtokens": memo[key].clone()}
 
 
@@ -46,7 +50,9 @@ def _vgg():
 
     network = vgg16().eval()
     stored = load_file(hf_hub_download("timm/vgg16.tv_in1k", "model.safetensors"))
-    network.load_state_dict({name: each for name, each in stored.items() if "features" in name}, strict=False)
+    network.load_state_dict(
+        {name: each for name, each in stored.items() if "features" in name}, strict=False
+    )
     return network
 
 
@@ -57,7 +63,9 @@ def _vgg_without_hooks(_):
 
 
 def _square(image, side):
-    return np.array(Image.fromarray(image).convert("RGB").resize((side, side), Image.Resampling.BILINEAR))
+    return np.array(
+        Image.fromarray(image).convert("RGB").resize((side, side), Image.Resampling.BILINEAR)
+    )
 
 
 def convpaint(references, side, **choice):
@@ -74,7 +82,9 @@ def convpaint(references, side, **choice):
         sparse.append(np.zeros_like(dense))
         for value in (1, 2):
             count = LABELLED_PIXELS / len(references) * max((dense == value).mean(), 0.1)
-            sparse[-1].flat[random.permutation(np.flatnonzero(dense == value))[: int(count)]] = value
+            sparse[-1].flat[random.permutation(np.flatnonzero(dense == value))[: int(count)]] = (
+                value
+            )
     model.train([np.moveaxis(_square(image, side), -1, 0) for image, _ in references], sparse)
     return lambda image: model.segment(np.moveaxis(_square(image, side), -1, 0)) == 2
 
@@ -83,7 +93,9 @@ def dinosim(references, side=518):
     """DINOSim wants clicks and a threshold: three deep inside each mask, and the best one on the references."""
     from napari_dinosim import utils
 
-    pipeline = utils.DINOSim_pipeline(_backbone(), 14, torch.device("cpu"), utils.get_img_processing_f(side), 384)
+    pipeline = utils.DINOSim_pipeline(
+        _backbone(), 14, torch.device("cpu"), utils.get_img_processing_f(side), 384
+    )
     weights = torch.tensor(utils.gaussian_kernel(3, 1), dtype=torch.float32)
 
     def smooth(grid):
@@ -91,7 +103,9 @@ def dinosim(references, side=518):
 
     def distances(images, clicks=None):
         stack = np.stack([_square(image, side) for image in images])
-        pipeline.pre_compute_embeddings(stack, overlap=(0, 0), crop_shape=stack.shape[1:], verbose=False, batch_size=1)
+        pipeline.pre_compute_embeddings(
+            stack, overlap=(0, 0), crop_shape=stack.shape[1:], verbose=False, batch_size=1
+        )
         if clicks:
             pipeline.set_reference_vector(clicks, filter=smooth)
         coarse = pipeline.get_ds_distances_sameRef(verbose=False)
@@ -103,9 +117,15 @@ def dinosim(references, side=518):
         [],
     )
     for number, depth in enumerate(map(distance_transform_edt, masks)):
-        clicks += [(number, x, y) for y, x in random.choice(np.argwhere(depth >= 0.4 * depth.max()), 3).tolist()]
+        clicks += [
+            (number, x, y)
+            for y, x in random.choice(np.argwhere(depth >= 0.4 * depth.max()), 3).tolist()
+        ]
     own = distances([image for image, _ in references], clicks)
-    ious = {cut: (masks & (own < cut)).sum() / (masks | (own < cut)).sum() for cut in np.arange(0.05, 1, 0.05)}
+    ious = {
+        cut: (masks & (own < cut)).sum() / (masks | (own < cut)).sum()
+        for cut in np.arange(0.05, 1, 0.05)
+    }
     return lambda image: distances([image])[0] < max(ious, key=ious.get)
 
 

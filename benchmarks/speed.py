@@ -21,7 +21,19 @@ from inputs import INPUTS
 from napari_fewshot.methods import METHODS
 
 WAYS = ["api", "command", "widget"]
-STEPS = ["start-up", "first", "all", "fit", "refit", "click", "objects", "save", "export", "stall", "GB"]
+STEPS = [
+    "start-up",
+    "first",
+    "all",
+    "fit",
+    "refit",
+    "click",
+    "objects",
+    "save",
+    "export",
+    "stall",
+    "GB",
+]
 
 
 def time_imports():
@@ -38,18 +50,26 @@ def time_row(folder, method, name, way):
     with tempfile.TemporaryDirectory() as scratch:
         command = [sys.executable, Path(__file__).resolve().with_name("ways.py"), way, method]
         copy = shutil.copytree(source, Path(scratch, name))
-        return subprocess.run(command, cwd=copy, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1]
+        return subprocess.run(
+            command, cwd=copy, check=True, stdout=subprocess.PIPE
+        ).stdout.splitlines()[-1]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     for flag, choices in {"--methods": METHODS, "--inputs": INPUTS, "--ways": WAYS}.items():
         parser.add_argument(flag, nargs="+", choices=choices, default=list(choices))
-    parser.add_argument("--rounds", type=int, default=1, help="The ways take turns, and each figure is the median.")
+    parser.add_argument(
+        "--rounds", type=int, default=1, help="The ways take turns, and each figure is the median."
+    )
     options = parser.parse_args()
 
-    print(f"Importing torch and the model's class takes {median(time_imports() for _ in range(5)):.2f} s.\n")
+    print(
+        f"Importing torch and the model's class takes {median(time_imports() for _ in range(5)):.2f} s.\n"
+    )
     print("| Method | Input | Way |", " | ".join(STEPS), "|\n" + "|---" * (3 + len(STEPS)) + "|")
     for method, name in product(options.methods, options.inputs):
         rounds = {way: [] for way in options.ways}
@@ -59,7 +79,10 @@ def main():
             rounds[way].append(json.loads(file.read_bytes()))
         for way, figures in rounds.items():
             medians = {step: median(each[step] for each in figures) for step in figures[0]}
-            cells = [f"{medians[step]:.{1 + (medians[step] < 1)}f}" if step in medians else "-" for step in STEPS]
+            cells = [
+                f"{medians[step]:.{1 + (medians[step] < 1)}f}" if step in medians else "-"
+                for step in STEPS
+            ]
             print("|", " | ".join([method, name, way, *cells]), "|", flush=True)
 
 

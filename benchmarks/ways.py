@@ -28,12 +28,16 @@ def through_api(method):
         with timing("start-up"):
             from napari_fewshot import fit, watch
         segmenter = fit([("reference.tif", "labels.png")], method)
-        with watch(lambda progress: progress.task == "Segmenting planes" and finished.append(perf_counter())):
+        with watch(
+            lambda progress: (
+                progress.task == "Segmenting planes" and finished.append(perf_counter())
+            )
+        ):
             found = [segmenter.predict(file) for file in FILES]
     figures["first"] = finished[0] - start
     from napari_fewshot import measure, segment_files
-    from napari_fewshot.backbones.cache import embeddings
-    from napari_fewshot.files.reading import read_labels
+    from napari_fewshot.features.cache import embeddings
+    from napari_fewshot.io.reading import read_labels
 
     labels = read_labels(Path("labels.png")).copy()
     labels[:20, :20] ^= True
@@ -55,7 +59,9 @@ def through_command(method):
     def fewshot(step, arguments):
         with timing(step):
             subprocess.run(
-                [sys.executable, "-m", "napari_fewshot", *arguments.split()], check=True, capture_output=True
+                [sys.executable, "-m", "napari_fewshot", *arguments.split()],
+                check=True,
+                capture_output=True,
             )
 
     reference = f"-r reference.tif labels.png --method {method}"
@@ -93,7 +99,11 @@ def through_widget(method):
     with timing("start-up"):
         _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
         until(lambda: True)
-    loop, review, labels = widget.loop, widget.open_review().panel, np.array(Image.open("labels.png"), np.uint8)
+    loop, review, labels = (
+        widget.loop,
+        widget.open_review().panel,
+        np.array(Image.open("labels.png"), np.uint8),
+    )
     if len(FILES) > 1:
         shutil.copy("reference.tif", shutil.copytree("images", "project"))
         loop.open_project(Path("project"))
@@ -107,7 +117,9 @@ def through_widget(method):
     widget.method.choose(method)
     fits, shown = [], []
     loop.fitted.connect(lambda _: fits.append(perf_counter()))
-    loop.workspace.changed.connect(lambda place: place and place.record.doubt is not None and shown.append(place))
+    loop.workspace.changed.connect(
+        lambda place: place and place.record.doubt is not None and shown.append(place)
+    )
     until(lambda: not loop.workspace.project or loop.workspace.project.is_saved)
 
     with timing("all"):
@@ -128,7 +140,7 @@ def through_widget(method):
         for suffix in (FILES[0].suffix.replace("jpg", "png"), ".geojson"):
             result.save(f"widget{suffix}", plugin="napari-fewshot")
 
-    from napari_fewshot.backbones.cache import embeddings
+    from napari_fewshot.features.cache import embeddings
 
     for step in ("refit", "fit"):
         with timing(step):
@@ -150,5 +162,7 @@ def through_widget(method):
 if __name__ == "__main__":
     way, method = sys.argv[1:]
     globals()[f"through_{way}"](method)
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN if way == "command" else resource.RUSAGE_SELF).ru_maxrss
+    peak = resource.getrusage(
+        resource.RUSAGE_CHILDREN if way == "command" else resource.RUSAGE_SELF
+    ).ru_maxrss
     print(json.dumps(figures | {"GB": peak / 1e6}))

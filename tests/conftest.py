@@ -19,7 +19,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def test_data():
     if not (folder := os.environ.get("FEWSHOT_TEST_DATA")):
-        pytest.skip("FEWSHOT_TEST_DATA does not name the folder of real images, which may not be redistributed")
+        pytest.skip(
+            "FEWSHOT_TEST_DATA does not name the folder of real images, which may not be redistributed"
+        )
     return Path(folder)
 
 
@@ -46,7 +48,9 @@ def scene_segmenter():
 
 @pytest.fixture(autouse=True)
 def private_journals(monkeypatch, tmp_path):
-    monkeypatch.setattr("napari_fewshot.evaluation.journal.user_cache_path", lambda _: tmp_path / "user-cache")
+    monkeypatch.setattr(
+        "napari_fewshot.evaluation.journal.user_cache_path", lambda _: tmp_path / "user-cache"
+    )
 
 
 @pytest.fixture

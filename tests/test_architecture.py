@@ -19,11 +19,10 @@ LAYERS = [
     {"arguments", "lazy"},
     {"predictor"},
     {"methods"},
-    {"backbones", "settings"},
-    {"files"},
+    {"features"},
+    {"io"},
     {"images"},
-    {"progress"},
-    {"errors"},
+    {"core"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
 
@@ -40,9 +39,13 @@ def imports():
 
 
 def test_imports_point_down():
-    own = {(part, name.split(".")[1]) for part, name in imports() if name.startswith("napari_fewshot.")}
+    own = {
+        (part, name.split(".")[1]) for part, name in imports() if name.startswith("napari_fewshot.")
+    }
     assert len(own) > 20
-    assert {(part, other) for part, other in own if other != part and DEPTH[other] <= DEPTH[part]} == set()
+    assert {
+        (part, other) for part, other in own if other != part and DEPTH[other] <= DEPTH[part]
+    } == set()
 
 
 def test_only_the_gui_imports_napari_or_qt():
@@ -53,7 +56,10 @@ def test_only_the_gui_imports_napari_or_qt():
 @pytest.mark.parametrize(
     ("code", "unwanted"),
     [
-        ("from napari_fewshot import fit, load; import napari_fewshot.cli", ["torch", "huggingface_hub", "qtpy"]),
+        (
+            "from napari_fewshot import fit, load; import napari_fewshot.cli",
+            ["torch", "huggingface_hub", "qtpy"],
+        ),
         (
             "import napari; viewer = napari.Viewer(show=False); viewer.open_sample('napari-fewshot', 'coins');"
             "viewer.window.add_plugin_dock_widget('napari-fewshot'); viewer.close()",
@@ -64,12 +70,16 @@ def test_only_the_gui_imports_napari_or_qt():
 )
 def test_nothing_heavy_loads_before_a_run(code, unwanted):
     check = f"import sys; print([name for name in {unwanted} if name in sys.modules])"
-    printed = subprocess.run([sys.executable, "-c", f"{code}\n{check}"], capture_output=True, text=True, check=True)
+    printed = subprocess.run(
+        [sys.executable, "-c", f"{code}\n{check}"], capture_output=True, text=True, check=True
+    )
     assert printed.stdout.strip() == "[]"
 
 
 def test_a_new_method_needs_only_its_own_folder(tmp_path):
     shutil.copytree(ROOT, package := tmp_path / "napari_fewshot")
     shutil.copytree(package / "methods" / "probe", package / "methods" / "fourth")
-    printed = subprocess.run([sys.executable, "-m", package.name, "fit", "-h"], cwd=tmp_path, capture_output=True)
+    printed = subprocess.run(
+        [sys.executable, "-m", package.name, "fit", "-h"], cwd=tmp_path, capture_output=True
+    )
     assert b"--method [probe|cps|fourth|mpa]" in printed.stdout

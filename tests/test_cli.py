@@ -9,9 +9,13 @@ from support import QUICK, QUICK_MPA, iou, scene
 
 from napari_fewshot import FewshotError, fit, watch
 from napari_fewshot.cli import main
-from napari_fewshot.files.reading import read_labels
+from napari_fewshot.io.reading import read_labels
 
-OPTIONS = ["--method", "cps", *(f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items())]
+OPTIONS = [
+    "--method",
+    "cps",
+    *(f"--{name.replace('_', '-')}={value}" for name, value in QUICK.items()),
+]
 REFERENCE = ["-r", "reference.png", "labels.png"]
 
 
@@ -34,7 +38,12 @@ def folder(tmp_path, monkeypatch):
 def test_fit_then_segment_equals_segmenting_from_references(folder):
     tifffile.imwrite(folder / "stack.TIF", np.stack([scene(1)[0], scene(2)[0]]), photometric="rgb")
     assert fewshot("fit", *REFERENCE, "-o", "disc.fewshot", *OPTIONS).exit_code == 0
-    assert fewshot("segment", folder, "--model", "disc.fewshot", "--device", "cpu", "-o", "saved").exit_code == 0
+    assert (
+        fewshot(
+            "segment", folder, "--model", "disc.fewshot", "--device", "cpu", "-o", "saved"
+        ).exit_code
+        == 0
+    )
     assert "on CPU" in fewshot("segment", folder, *REFERENCE, "-o", "direct", *OPTIONS).output
     plane, stack = np.array(Image.open("saved/a.png")), tifffile.imread("saved/stack.tif")
     assert iou(plane == 255, scene(1)[1]) > 0.85
@@ -49,7 +58,10 @@ def test_a_bad_file_is_named_and_the_rest_are_done(folder, tmp_path):
     result = fewshot("segment", folder, *REFERENCE, "-o", "out", *OPTIONS)
     assert result.exit_code == 1
     assert "0 [b]cut.png: image file is truncated" in result.stderr
-    assert sorted(file.name for file in (tmp_path / "out").glob("*.png")) == ["a.jpg.png", "a.png.png"]
+    assert sorted(file.name for file in (tmp_path / "out").glob("*.png")) == [
+        "a.jpg.png",
+        "a.png.png",
+    ]
 
 
 def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
@@ -71,7 +83,10 @@ def test_a_rerun_keeps_a_corrected_mask(folder, tmp_path):
         (["segment", "reference.png", "-o", "out"], "Give either references"),
         (["segment", "reference.png", *REFERENCE, "-o", "labels.png"], "must be a folder"),
         (["measure", "reference.png", "--masks", ".", "-o", "a.csv"], "holds the images"),
-        (["segment", "reference.png", "--model", "labels.png", "-o", "out"], "not a napari-fewshot file"),
+        (
+            ["segment", "reference.png", "--model", "labels.png", "-o", "out"],
+            "not a napari-fewshot file",
+        ),
         (["fit", "-r", "nowhere.png", "labels.png", "-o", "x"], "no file nowhere.png"),
         (["fit", *REFERENCE, "-o", "labels.png"], "not a .fewshot file"),
         (["fit", *REFERENCE, "-o", "x", "--device", "tpu"], "'device' cannot be 'tpu'"),
@@ -91,7 +106,10 @@ def test_evaluate_prints_and_writes_each_class(scene_dataset, tmp_path):
     scores = json.loads((tmp_path / "scores.json").read_text())
     assert [each["name"] for each in scores["classes"]] == ["[red]disc", "300"]
     assert scores["miou"] == pytest.approx(np.mean([each["miou"] for each in scores["classes"]]))
-    assert all(text in result.stdout for text in ("[red]disc", "FB-IoU", "s/image", f"{scores['miou']:.1f}"))
+    assert all(
+        text in result.stdout
+        for text in ("[red]disc", "FB-IoU", "s/image", f"{scores['miou']:.1f}")
+    )
 
 
 def test_the_demo_without_a_window_finds_every_coin(tmp_path):
@@ -110,7 +128,10 @@ def test_adaptation_starts_from_what_pretrain_learned(scene_dataset, tmp_path):
             fit([scene(9)], "mpa", **QUICK_MPA | {"steps": 1} | options)
         return next(each.figures["loss"] for each in seen if each.figures)
 
-    assert fewshot("pretrain", scene_dataset, "--steps=15", "--size=168", "--preset=light").exit_code == 0
+    assert (
+        fewshot("pretrain", scene_dataset, "--steps=15", "--size=168", "--preset=light").exit_code
+        == 0
+    )
     start = tmp_path / "pretrained.fewshot"
     assert first_loss(start=start) < 0.7 * first_loss()
     with pytest.raises(FewshotError, match=r"pretrained with dinov2.*has resnet50"):

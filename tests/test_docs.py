@@ -25,19 +25,32 @@ def shell(line):
 
 
 def examples():
-    pages = [DOCS / name for name in re.findall(r"\w+\.md", (ROOT / "mkdocs.yml").read_text())] + [ROOT / "README.md"]
+    pages = [DOCS / name for name in re.findall(r"\w+\.md", (ROOT / "mkdocs.yml").read_text())] + [
+        ROOT / "README.md"
+    ]
     for page in pages:
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
-            lines = [line for line in code.splitlines() if not line.startswith("python3 bootstrap.py")]
+        for language, code in re.findall(
+            r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL
+        ):
+            lines = [
+                line for line in code.splitlines() if not line.startswith("python3 bootstrap.py")
+            ]
             yield from [code] if language == "python" else [f"shell({line!r})" for line in lines]
 
 
 def test_the_examples_do_the_three_jobs_without_qt(tmp_path):
-    script = "\n".join([RUNNER, *examples(), "assert found[128, 128] == 1 and outcome.status == 'written'"])
+    script = "\n".join(
+        [RUNNER, *examples(), "assert found[128, 128] == 1 and outcome.status == 'written'"]
+    )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
     def column(file, name):
-        return [row[name] for row in csv.DictReader((tmp_path / "samples" / file).read_text("utf-8-sig").splitlines())]
+        return [
+            row[name]
+            for row in csv.DictReader(
+                (tmp_path / "samples" / file).read_text("utf-8-sig").splitlines()
+            )
+        ]
 
     assert column("areas.csv", "unit") == ["millimeter²"] * 12
     assert all(15 < float(area) < 80 for area in column("areas.csv", "area"))
@@ -50,5 +63,9 @@ def test_the_examples_do_the_three_jobs_without_qt(tmp_path):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_every_option_is_documented(method):
-    text = "".join((DOCS / page).read_text(encoding="utf-8") for page in (f"{method}.md", "weights.md"))
-    assert [name for name in METHODS[method].settings.model_fields if f"| `{name}` |" not in text] == []
+    text = "".join(
+        (DOCS / page).read_text(encoding="utf-8") for page in (f"{method}.md", "weights.md")
+    )
+    assert [
+        name for name in METHODS[method].settings.model_fields if f"| `{name}` |" not in text
+    ] == []

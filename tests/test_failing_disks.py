@@ -24,8 +24,8 @@ from napari_fewshot import FewshotError, fit, load, segment_files
 from napari_fewshot.annotation.project import Project
 from napari_fewshot.annotation.record import Packed, Prediction
 from napari_fewshot.cli import main
-from napari_fewshot.files.atomic import replacing
-from napari_fewshot.files.reading import open_image, read_labels
+from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.reading import open_image, read_labels
 
 resource = pytest.importorskip("resource")
 
@@ -49,15 +49,21 @@ def room_for(size):
 def write_image(path):
     if path.name == "geo.tif":
         place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6)}
-        with rasterio.open(path, "w", driver="GTiff", height=96, width=128, count=1, dtype="uint8", **place) as file:
+        with rasterio.open(
+            path, "w", driver="GTiff", height=96, width=128, count=1, dtype="uint8", **place
+        ) as file:
             file.write(IMAGE[..., 0], 1)
     elif path.suffix == ".zarr":
         pyramid = {"axes": ["y", "x"], "datasets": [{"path": "0"}]}
-        zarr.create_group(path, attributes={"multiscales": [pyramid]}).create_array("0", data=IMAGE[..., 0])
+        zarr.create_group(path, attributes={"multiscales": [pyramid]}).create_array(
+            "0", data=IMAGE[..., 0]
+        )
     elif path.suffix == ".gz":
         nibabel.Nifti1Image(IMAGE[..., 0].T, np.eye(4)).to_filename(path)
     else:
-        tifffile.imwrite(path, IMAGE) if path.suffix == ".tif" else Image.fromarray(IMAGE).save(path)
+        tifffile.imwrite(path, IMAGE) if path.suffix == ".tif" else Image.fromarray(IMAGE).save(
+            path
+        )
     return open_image(path)
 
 
@@ -68,7 +74,11 @@ def test_a_full_disk_leaves_the_old_result_whole(tmp_path, name):
         image.write_result(draft, NOISE)
     largest = max(file.stat().st_size for file in result.parent.rglob("*") if file.is_file())
     for size in (largest // 2, largest - 60):
-        with room_for(size), pytest.raises(FewshotError, match="Cannot write"), replacing(result) as draft:
+        with (
+            room_for(size),
+            pytest.raises(FewshotError, match="Cannot write"),
+            replacing(result) as draft,
+        ):
             image.write_result(draft, NOISE[::-1])
         np.testing.assert_array_equal(read_labels(result), NOISE)
         assert list(result.parent.iterdir()) == [result]
@@ -79,7 +89,9 @@ def test_a_run_on_a_full_disk_says_so_and_the_next_finishes(tmp_path):
     segmenter = fit([(IMAGE, TRUTH)], size=112, device="cpu")
     with room_for(50), pytest.raises(FewshotError, match="Cannot write"):
         segment_files(segmenter, tmp_path, tmp_path / "out")
-    assert [each.status for each in segment_files(segmenter, tmp_path, tmp_path / "out")] == ["written"]
+    assert [each.status for each in segment_files(segmenter, tmp_path, tmp_path / "out")] == [
+        "written"
+    ]
 
 
 def test_a_project_on_a_full_disk_stays_open_until_it_is_saved(tmp_path):
@@ -127,10 +139,14 @@ def as_ordinary_user():
         os.seteuid(user)
 
 
-@pytest.mark.parametrize("command", ["segment {0} -o {0}/out", "segment {0} -o {0}", "fit -o {0}/a.fewshot"])
+@pytest.mark.parametrize(
+    "command", ["segment {0} -o {0}/out", "segment {0} -o {0}", "fit -o {0}/a.fewshot"]
+)
 def test_a_read_only_folder_is_refused_before_the_work(read_only, command):
     with as_ordinary_user():
-        result = CliRunner().invoke(main, [*command.format(read_only).split(), "-r", "unread.png", "unread.png"])
+        result = CliRunner().invoke(
+            main, [*command.format(read_only).split(), "-r", "unread.png", "unread.png"]
+        )
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "Cannot write in" in result.stderr
 
@@ -172,9 +188,13 @@ def worked_on(tmp_path):
     return tmp_path
 
 
-@pytest.mark.parametrize("finished_files", range(3), ids=["in the edits", "in the mask", "in the manifest"])
+@pytest.mark.parametrize(
+    "finished_files", range(3), ids=["in the edits", "in the mask", "in the manifest"]
+)
 def test_a_kill_during_a_write_loses_nothing_that_was_saved(worked_on, finished_files):
-    run = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, worked_on, str(finished_files)])
+    run = subprocess.run(
+        [sys.executable, "-c", KILLED_WHILE_SAVING, worked_on, str(finished_files)]
+    )
     assert run.returncode == -signal.SIGKILL
     expected = np.where(STRIPE, 7, NOISE)
     expected[90:] = 9 if finished_files else NOISE[90:]
@@ -202,7 +222,9 @@ def test_without_its_manifest_a_project_still_has_its_masks_and_edits(worked_on)
     assert sheet.records[0].state == "edited"
 
 
-@given(at=st.integers(0, 2000) | st.integers(-2000, -1), bit=st.integers(0, 7), is_cut=st.booleans())
+@given(
+    at=st.integers(0, 2000) | st.integers(-2000, -1), bit=st.integers(0, 7), is_cut=st.booleans()
+)
 def test_a_segmenter_that_is_damaged_anywhere_is_refused(at, bit, is_cut):
     content = bytearray((FIXTURES / "probe-format-1.fewshot").read_bytes())
     content[at] ^= 1 << bit

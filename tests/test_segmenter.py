@@ -9,7 +9,7 @@ from support import QUICK, QUICK_MPA, iou, scene
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from napari_fewshot import CancelledError, FewshotError, fit, load, watch
-from napari_fewshot.backbones.cache import embeddings
+from napari_fewshot.features.cache import embeddings
 
 
 def test_each_class_is_found_with_its_own_value(scene_segmenter):
@@ -23,7 +23,10 @@ def test_each_class_is_found_with_its_own_value(scene_segmenter):
 def test_references_may_show_different_classes():
     (first, first_labels), (second, second_labels), (image, truth) = scene(0), scene(2), scene(1)
     first[first_labels == 300], second[second_labels == 3] = 60, 60
-    references = [(first, first_labels * (first_labels == 3)), (second, second_labels * (second_labels == 300))]
+    references = [
+        (first, first_labels * (first_labels == 3)),
+        (second, second_labels * (second_labels == 300)),
+    ]
     found = fit(references, "cps", **QUICK).predict(image)
     assert min(iou(found == value, truth == value) for value in (3, 300)) > 0.75
 
@@ -71,7 +74,10 @@ def test_any_number_type_gives_the_mask_of_the_8_bit_picture(coin_sample, conver
     stack, labels = coin_sample
     eight_bit = fit([(stack, labels)], method, **options)
     expected = eight_bit.predict(stack[1])
-    assert iou(fit([(convert(stack), labels)], method, **options).predict(convert(stack[1])), expected) > 0.99
+    assert (
+        iou(fit([(convert(stack), labels)], method, **options).predict(convert(stack[1])), expected)
+        > 0.99
+    )
     assert iou(eight_bit.predict(convert(stack[1])), expected) > 0.99
 
 
@@ -79,7 +85,9 @@ def test_blank_planes_and_pixels_without_data_stay_empty(scene_segmenter):
     image, truth = scene(1)
     holed = image.astype(float)
     holed[:, :30] = np.nan
-    found = scene_segmenter.predict(np.stack([holed, np.full_like(holed, 7), np.full_like(holed, np.nan)]))
+    found = scene_segmenter.predict(
+        np.stack([holed, np.full_like(holed, 7), np.full_like(holed, np.nan)])
+    )
     assert not found[1:].any()
     assert not found[0, :, :30].any()
     assert iou(found[0] == 300, truth == 300) > 0.85
@@ -146,7 +154,11 @@ def test_loading_cannot_change_what_was_learned(scene_segmenter, tmp_path):
 
 @pytest.mark.parametrize(
     ("references", "method", "message"),
-    [([], "cps", "at least one"), (scene(0), "cps", "list of pairs"), ([scene(0)], "magic", "Choose from: ")],
+    [
+        ([], "cps", "at least one"),
+        (scene(0), "cps", "list of pairs"),
+        ([scene(0)], "magic", "Choose from: "),
+    ],
 )
 def test_bad_calls_are_explained(references, method, message):
     with pytest.raises(FewshotError, match=message):

@@ -30,7 +30,9 @@ def segmenter():
     return fit([REFERENCE], size=168, device="cpu", pixel_size=2)
 
 
-@pytest.mark.parametrize(("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA)])
+@pytest.mark.parametrize(
+    ("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA)]
+)
 def test_a_wider_scene_is_tiled_and_the_same_view_enlarged_is_not(method, options):
     predictor = fit([REFERENCE], method, **options).predictor
     image = discs((160, 160), [(60, 110), (120, 40)])[0]
@@ -48,7 +50,10 @@ def test_a_strip_keeps_its_scale(segmenter):
 
 
 def test_pixel_sizes_set_the_tiles_and_the_user_has_the_last_word(segmenter, tmp_path):
-    tiles = [segmenter.predictor.tile_for(Planes(SCENE[0], pixel_size=(size, size))) for size in (2, 4, 0.5)]
+    tiles = [
+        segmenter.predictor.tile_for(Planes(SCENE[0], pixel_size=(size, size)))
+        for size in (2, 4, 0.5)
+    ]
     assert tiles == [(160, 160), (80, 80), None]
     segmenter.save(tmp_path / "saved")
     assert load(tmp_path / "saved").predictor.tile_for(Planes(SCENE[0])) == (160, 160)
@@ -57,7 +62,8 @@ def test_pixel_sizes_set_the_tiles_and_the_user_has_the_last_word(segmenter, tmp
 
 def test_a_large_reference_of_small_objects_is_cut_into_tiles():
     (image, labels), (target, truth) = (
-        discs((1100, 1100), np.random.default_rng(seed).integers(0, 1100, (60, 2)), 5, seed) for seed in (0, 1)
+        discs((1100, 1100), np.random.default_rng(seed).integers(0, 1100, (60, 2)), 5, seed)
+        for seed in (0, 1)
     )
     segmenter = fit([(image, labels)], device="cpu")
     assert segmenter.predictor.scale.shape == (448, 448)
@@ -84,7 +90,9 @@ def test_what_is_past_the_limits_is_refused_unread(segmenter):
 def test_chosen_channels_alone_count():
     noise = np.random.default_rng(0).integers(0, 60000, (160, 160, 4), np.uint16)
     segmenter = fit([(np.dstack([noise, REFERENCE[0]]), REFERENCE[1])], size=168, channels=4)
-    first, second = (segmenter.predict(np.dstack([other, REFERENCE[0]])) for other in (noise, noise * 0))
+    first, second = (
+        segmenter.predict(np.dstack([other, REFERENCE[0]])) for other in (noise, noise * 0)
+    )
     np.testing.assert_array_equal(first, second)
     with pytest.raises(FewshotError, match="no channel 4"):
         fit([REFERENCE], channels="0,4")
@@ -106,4 +114,7 @@ def test_a_click_finds_a_small_object_in_a_tiled_scene():
     image[2000:2096, 3000:3128], truth[2000:2096, 3000:3128] = scene(0)[0], scene(0)[1] == 3
     sheet = Sheet("scene", truth.shape, lambda: Planes(image, -1))
     sheet.write(0, Prediction(Packed.of(truth * 0), 0.5, tile=(200, 200)), object())
-    assert iou(outline(Place(sheet, 0), np.argwhere(truth).mean(0)[None], {"device": "cpu"}), truth) > 0.9
+    assert (
+        iou(outline(Place(sheet, 0), np.argwhere(truth).mean(0)[None], {"device": "cpu"}), truth)
+        > 0.9
+    )

@@ -3,8 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from napari_fewshot.errors import CancelledError, FewshotError
-from napari_fewshot.progress import Progress, watch
+from napari_fewshot.core.errors import CancelledError, FewshotError
+from napari_fewshot.core.progress import Progress, watch
 
 if TYPE_CHECKING:
     from napari_fewshot.batch.measuring import measure

@@ -7,9 +7,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.reading import read_image, read_labels
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.images.axes import Planes, find_channel_axis
+from napari_fewshot.io.reading import read_image, read_labels
 
 ChannelAxis = int | Literal["auto"] | None
 PixelSize = float | tuple[float, float] | None
@@ -22,8 +22,12 @@ def as_image(image: Any) -> Any:
     return image if isinstance(image, Planes) else _as_array(image)
 
 
-def as_pair(image: Any, labels: Any, channel_axis: ChannelAxis, pixel_size: PixelSize) -> tuple[Planes, Any]:
-    labels = read_labels(Path(labels)) if isinstance(labels, str | os.PathLike) else _as_array(labels)
+def as_pair(
+    image: Any, labels: Any, channel_axis: ChannelAxis, pixel_size: PixelSize
+) -> tuple[Planes, Any]:
+    labels = (
+        read_labels(Path(labels)) if isinstance(labels, str | os.PathLike) else _as_array(labels)
+    )
     if not isinstance(image := as_image(image), Planes):
         if channel_axis == "auto":
             channel_axis = find_channel_axis(tuple(image.shape), tuple(labels.shape))

@@ -29,7 +29,11 @@ def predict_lazily(segmenter: _Segmenter, planes: Planes) -> Any:
     import dask.array as da
 
     array, axes = planes.array, [axis % len(planes.shape) for axis in planes.plane_axes]
-    array = array[..., None] if planes.channel_axis is None else da.moveaxis(array, planes.channel_axis, -1)
+    array = (
+        array[..., None]
+        if planes.channel_axis is None
+        else da.moveaxis(array, planes.channel_axis, -1)
+    )
     array, name = da.moveaxis(array, axes, (-3, -2)), f"fewshot-{uuid4().hex}"
     dtype, (height, width) = label_dtype(segmenter.predictor.classes), planes.plane_shape
     # One node each, so that the graph holds the segmenter once and chooses the tiles once.
@@ -39,14 +43,20 @@ def predict_lazily(segmenter: _Segmenter, planes: Planes) -> Any:
     if height * width <= MAX_PLANE_PIXELS:
         chunks = [segmenter.predictor.device.batch_size] * (array.ndim - 3) + [-1] * 3
         meta = np.empty((0,) * (array.ndim - 1), dtype)
-        labels = array.rechunk(chunks).map_blocks(_whole_planes, shared, tile, drop_axis=-1, meta=meta, name=name)
+        labels = array.rechunk(chunks).map_blocks(
+            _whole_planes, shared, tile, drop_axis=-1, meta=meta, name=name
+        )
     else:
         rows = math.ceil(_BAND_PIXELS / width)
         bands = [range(top, min(top + rows, height)) for top in range(0, height, rows)]
         tasks = [
-            (dask.delayed(partial(_band, image, index, band)), band) for index in image.indices() for band in bands
+            (dask.delayed(partial(_band, image, index, band)), band)
+            for index in image.indices()
+            for band in bands
         ]
-        blocks = [da.from_delayed(task(shared, tile), (len(band), width), dtype) for task, band in tasks]
+        blocks = [
+            da.from_delayed(task(shared, tile), (len(band), width), dtype) for task, band in tasks
+        ]
         labels = da.concatenate(blocks).reshape(image.shape)
     return da.moveaxis(labels, (-2, -1), axes)
 
@@ -56,16 +66,18 @@ def _choose_tile(image: Planes, segmenter: _Segmenter) -> Tile | None:
 
 
 def _whole_planes(block: Any, segmenter: _Segmenter, tile: Tile | None) -> Labels:
-    from napari_fewshot.backbones.cache import passing_through
+    from napari_fewshot.features.cache import without_caching
 
     segmenter.predictor.assume_tile(planes := Planes(block, -1), tile)
-    with passing_through():
+    with without_caching():
         return segmenter.predict_all([planes])[0]
 
 
-def _band(image: Planes, index: Any, rows: range, segmenter: _Segmenter, tile: Tile | None) -> Labels:
-    from napari_fewshot.backbones.cache import passing_through
+def _band(
+    image: Planes, index: Any, rows: range, segmenter: _Segmenter, tile: Tile | None
+) -> Labels:
+    from napari_fewshot.features.cache import without_caching
 
-    with passing_through():
+    with without_caching():
         strips = segmenter.predictor.predict_rows(image, index, tile or image.plane_shape, rows)
         return np.concatenate([labels for _, labels, _ in strips])

@@ -11,20 +11,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import raise_if_cancelled, report
+from napari_fewshot.core.tile import Tile as Rendering
 from napari_fewshot.images.axes import MAX_PLANE_PIXELS, Index, Planes, join
-from napari_fewshot.images.contrast import Picture, Rendering, Window, render
+from napari_fewshot.images.contrast import Picture, Window, render
 from napari_fewshot.images.doubt import sureness_of
 from napari_fewshot.images.labels import Labels, decide, enlarge, label_dtype
 from napari_fewshot.images.mixing import Mixing
 from napari_fewshot.images.scale import Scale
 from napari_fewshot.images.tiles import Box, Tile, blend, boxes
 from napari_fewshot.methods.protocol import Model, Scores
-from napari_fewshot.progress import raise_if_cancelled, report
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.settings import Settings
 
 if TYPE_CHECKING:
-    from napari_fewshot.backbones.device import Device
+    from napari_fewshot.features.device import Device
 
 MAX_TILES = 1_000_000
 _ALIKE = 1.6  # Sides within this ratio are one scale to the networks.
@@ -68,7 +69,9 @@ class Predictor:
         if planes not in self._tiles:
             tile = self._choose_tile(planes)
             if tile and math.prod(planes.plane_shape) > MAX_TILES * math.prod(tile):
-                raise FewshotError(f"At the references' scale, a plane would need over {MAX_TILES:,} tiles.")
+                raise FewshotError(
+                    f"At the references' scale, a plane would need over {MAX_TILES:,} tiles."
+                )
             self._tiles[planes] = tile
         return self._tiles[planes]
 
@@ -76,13 +79,19 @@ class Predictor:
         """For a part of an image whose tiles are chosen already."""
         self._tiles[planes] = tile
 
-    def predict_planes(self, images: Sequence[Planes], work: Iterable[tuple[int, Index]]) -> Iterator[PlaneResult]:
+    def predict_planes(
+        self, images: Sequence[Planes], work: Iterable[tuple[int, Index]]
+    ) -> Iterator[PlaneResult]:
         """Segment the planes that `work` names by image and index, yielding each as it finishes."""
         work = iter(work)
         while batch := list(islice(work, self.device.batch_size)):
             raise_if_cancelled()
             tiles = [self.tile_for(images[number]) for number, _ in batch]
-            whole = [self._render(images[n], index) for (n, index), tile in zip(batch, tiles, strict=True) if not tile]
+            whole = [
+                self._render(images[n], index)
+                for (n, index), tile in zip(batch, tiles, strict=True)
+                if not tile
+            ]
             scored = zip(whole, self._score(whole), strict=True)
             for (number, index), tile in zip(batch, tiles, strict=True):
                 if tile:
@@ -105,8 +114,12 @@ class Predictor:
             for start in range(0, len(row), self.device.batch_size):
                 report("Tiles", min(done, total), total)
                 batch = row[start : start + self.device.batch_size]
-                renderings = [self._render(planes, planes.window(index, box), tile) for box in batch]
-                for (down, across), rendering, scores in zip(batch, renderings, self._score(renderings), strict=True):
+                renderings = [
+                    self._render(planes, planes.window(index, box), tile) for box in batch
+                ]
+                for (down, across), rendering, scores in zip(
+                    batch, renderings, self._score(renderings), strict=True
+                ):
                     logits = np.stack([enlarge(each, tile) for each in scores.logits])
                     logits[:, ~rendering.valid] = _SURELY_NOTHING
                     done += 1
@@ -129,12 +142,20 @@ class Predictor:
         if choice == "whole" or (scale is None and choice == "auto"):
             return None
         if scale is None:
-            raise FewshotError("This segmenter does not know its references' size, so it cannot tile. Fit it again.")
+            raise FewshotError(
+                "This segmenter does not know its references' size, so it cannot tile. Fit it again."
+            )
         has_sizes = scale.pixel_size is not None and planes.pixel_size is not None
         ratio = np.divide(scale.pixel_size or 1, planes.pixel_size or 1) if has_sizes else 1
-        height, width = np.maximum(np.rint(np.multiply(scale.shape, ratio)), _SMALLEST_TILE).astype(int).tolist()
+        height, width = (
+            np.maximum(np.rint(np.multiply(scale.shape, ratio)), _SMALLEST_TILE)
+            .astype(int)
+            .tolist()
+        )
         tile, times = (height, width), shape / (height, width)
-        if (times < 1 / 8).all():  # A tile would be nearly all padding; the pixel sizes are more likely wrong.
+        if (
+            times < 1 / 8
+        ).all():  # A tile would be nearly all padding; the pixel sizes are more likely wrong.
             return None
         if choice == "tiles":
             return tile
@@ -143,7 +164,13 @@ class Predictor:
         if times.max() <= _ALIKE:
             return None
         is_a_strip = times.max() > 3 * times.min()
-        return tile if is_a_strip or shape.prod() > MAX_PLANE_PIXELS or self._tiles_look_closer(planes, tile) else None
+        return (
+            tile
+            if is_a_strip
+            or shape.prod() > MAX_PLANE_PIXELS
+            or self._tiles_look_closer(planes, tile)
+            else None
+        )
 
     def _tiles_look_closer(self, planes: Planes, tile: Tile) -> bool:
         """Is this a wider scene, or the same view with more pixels? Ask which looks more like the references."""
@@ -151,15 +178,17 @@ class Predictor:
         step = max(min(planes.plane_shape) // _OVERVIEW_SIDE, 1)
         tops = range(0, planes.plane_shape[0], 256 * step)
         strips = (planes.window(index, (slice(top, top + 256 * step), slice(None))) for top in tops)
-        overview = join([planes.read(each, self.settings.channels)[::step, ::step].copy() for each in strips])
-        whole = render(overview, self.windows, self.mixing).picture
+        overview = join(
+            [planes.read(each, self.settings.channels)[::step, ::step].copy() for each in strips]
+        )
+        whole = render(overview, self.windows, self.mixing).rgb
 
         def calm(box: Box) -> float:
             rows, columns = (slice(each.start // step, each.stop // step + 1, 2) for each in box)
             return -float(whole[rows, columns].std((0, 1)).sum())
 
         busiest = sorted(boxes(planes.plane_shape, tile), key=calm)
-        tiles = [self._render(planes, planes.window(index, box), tile).picture for box in busiest[:3]]
+        tiles = [self._render(planes, planes.window(index, box), tile).rgb for box in busiest[:3]]
         return max(map(self._likeness, tiles)) > self._likeness(whole)
 
     def _likeness(self, picture: Picture) -> float:
@@ -172,17 +201,20 @@ class Predictor:
         plane = planes.read(index, self.settings.channels)
         if tile and plane.shape[:2] != tile:
             rows, columns = (
-                np.pad(np.arange(n), (0, to - n), "symmetric") for n, to in zip(plane.shape, tile, strict=False)
+                np.pad(np.arange(n), (0, to - n), "symmetric")
+                for n, to in zip(plane.shape, tile, strict=False)
             )
             plane = plane[rows][:, columns]
         return render(plane, self.windows, self.mixing)
 
     def _score(self, renderings: Sequence[Rendering]) -> list[Scores]:
-        from napari_fewshot.backbones.device import explaining_out_of_memory
+        from napari_fewshot.features.device import explaining_out_of_memory
 
         nothing = Scores(np.full((len(self.classes), 1, 1), _SURELY_NOTHING, np.float32))
         blank = [rendering.is_blank for rendering in renderings]
-        pictures = [rendering.picture for rendering, skip in zip(renderings, blank, strict=True) if not skip]
+        pictures = [
+            rendering for rendering, skip in zip(renderings, blank, strict=True) if not skip
+        ]
         with _one_at_a_time, explaining_out_of_memory(self.device):
             scored = self.model.score(pictures) if pictures else []
         cut = math.log(self.threshold / (1 - self.threshold))

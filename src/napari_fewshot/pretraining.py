@@ -4,11 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, cast
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.tile import LabelledTile
 from napari_fewshot.evaluation.episodes import draw_episodes
 from napari_fewshot.evaluation.published import open_dataset
 from napari_fewshot.images.examples import find_examples
-from napari_fewshot.images.references import Reference, collect_references
+from napari_fewshot.images.references import collect_references
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS, MpaSettings
 from napari_fewshot.segmenter import resolve_settings
 
@@ -23,15 +24,17 @@ def pretrain(folder: Path, output: Path, options: Mapping[str, Any]) -> None:
     if "learning_rate" not in options:
         settings = settings.model_copy(update={"learning_rate": 2 * settings.learning_rate})
 
-    from napari_fewshot.backbones.device import explaining_out_of_memory
+    from napari_fewshot.features.device import explaining_out_of_memory
     from napari_fewshot.methods.mpa.meta_training import BATCH, meta_train
 
     episodes = draw_episodes(dataset, 1, BATCH * settings.steps, settings.seed)
 
-    def batches() -> Iterator[list[Reference]]:
+    def batches() -> Iterator[list[LabelledTile]]:
         for start in range(0, len(episodes), BATCH):
             yield [
-                collect_references(find_examples([dataset.read(key, episode.label)], ["classes"])).references[0]
+                collect_references(
+                    find_examples([dataset.read(key, episode.label)], ["classes"])
+                ).references[0]
                 for episode in episodes[start : start + BATCH]
                 for key in episode.references + episode.queries
             ]

@@ -9,9 +9,9 @@ import numpy as np
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from napari_fewshot.arguments import ChannelAxis, PixelSize, as_image, as_pair, with_pixel_size
-from napari_fewshot.backbones.importing import importing_libraries
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.archive import Arrays, checksum, read_archive, write_archive
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
+from napari_fewshot.features.importing import importing_libraries
 from napari_fewshot.images.axes import Planes, from_the_end
 from napari_fewshot.images.contrast import Window
 from napari_fewshot.images.examples import Example, LabelKind, find_examples
@@ -19,15 +19,15 @@ from napari_fewshot.images.labels import Labels, label_dtype
 from napari_fewshot.images.mixing import Mixing
 from napari_fewshot.images.references import collect_references
 from napari_fewshot.images.scale import Scale, cut_large_examples, typical_scale
+from napari_fewshot.io.archive import Arrays, checksum, read_archive, write_archive
 from napari_fewshot.lazy import predict_lazily
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
 from napari_fewshot.methods.protocol import Model
+from napari_fewshot.methods.settings import Settings, bad_option
 from napari_fewshot.predictor import Predictor
-from napari_fewshot.progress import report
-from napari_fewshot.settings import Settings, bad_option
 
 if TYPE_CHECKING:
-    from napari_fewshot.backbones.device import Device
+    from napari_fewshot.features.device import Device
 
 # Grey, RGB and RGBA can stand in for one another.
 _PICTURE_CHANNELS = {1, 3, 4}
@@ -53,12 +53,24 @@ class Segmenter:
     """What `fit` and `load` return."""
 
     def __init__(
-        self, header: _Header, settings: Settings, device: "Device", learned: Arrays, model: Model | None = None
+        self,
+        header: _Header,
+        settings: Settings,
+        device: "Device",
+        learned: Arrays,
+        model: Model | None = None,
     ) -> None:
         self._header, self._device, self._learned = header, device, learned
         model = model or find_method(header.method).model(settings, device, learned)
         self.predictor = Predictor(
-            model, device, settings, header.classes, header.windows, header.mixing, header.scale, header.threshold
+            model,
+            device,
+            settings,
+            header.classes,
+            header.windows,
+            header.mixing,
+            header.scale,
+            header.threshold,
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -100,16 +112,24 @@ class Segmenter:
         """Equal for segmenters that were fitted alike."""
         return checksum(self._header.model_dump_json(), self._learned)
 
-    def adjusted(self, *, threshold: float | None = None, class_names: Mapping[int, str] | None = None) -> "Segmenter":
+    def adjusted(
+        self, *, threshold: float | None = None, class_names: Mapping[int, str] | None = None
+    ) -> "Segmenter":
         """A copy with another threshold or other names. They are saved with it."""
         changes = {"threshold": threshold, "class_names": class_names}
         try:
-            header = _Header.model_validate(dict(self._header) | {k: v for k, v in changes.items() if v is not None})
+            header = _Header.model_validate(
+                dict(self._header) | {k: v for k, v in changes.items() if v is not None}
+            )
         except ValidationError as error:
             raise bad_option(error) from None
-        return Segmenter(header, self.predictor.settings, self._device, self._learned, self.predictor.model)
+        return Segmenter(
+            header, self.predictor.settings, self._device, self._learned, self.predictor.model
+        )
 
-    def predict(self, image: Any, *, channel_axis: ChannelAxis = "auto", pixel_size: PixelSize = None) -> Any:
+    def predict(
+        self, image: Any, *, channel_axis: ChannelAxis = "auto", pixel_size: PixelSize = None
+    ) -> Any:
         """Segment a plane or a stack.
 
         Parameters
@@ -140,7 +160,9 @@ class Segmenter:
             self.check(planes)
         labels = [np.zeros(planes.shape, label_dtype(self.classes)) for planes in images]
         total = sum(map(len, images))
-        work = ((number, index) for number, planes in enumerate(images) for index in planes.indices())
+        work = (
+            (number, index) for number, planes in enumerate(images) for index in planes.indices()
+        )
         for done, result in enumerate(self.predictor.predict_planes(images, work), start=1):
             labels[result.image][result.index] = result.labels
             report("Segmenting planes", done, total)
@@ -148,7 +170,11 @@ class Segmenter:
 
     def check(self, planes: Planes) -> None:
         """Raise if this image's channels cannot be those of the references."""
-        hint = " If these are planes, its file names their axis wrongly." if self._header.channels == 1 else ""
+        hint = (
+            " If these are planes, its file names their axis wrongly."
+            if self._header.channels == 1
+            else ""
+        )
         _check_channels(planes, self._header.channels, hint)
         planes.check_has(self.predictor.settings.channels)
 
@@ -210,7 +236,7 @@ def fit_examples(examples: Sequence[Example], method: str, options: Mapping[str,
         _check_channels(example.image, richest.channels)
 
     settings, device = resolve_settings(method, options)
-    from napari_fewshot.backbones.device import explaining_out_of_memory
+    from napari_fewshot.features.device import explaining_out_of_memory
 
     with explaining_out_of_memory(device):
         learned = find_method(method).model.learn(settings, device, collected.references)
@@ -246,7 +272,10 @@ def _restore(header: _Header, learned: Arrays, options: dict[str, Any]) -> Segme
     earlier = find_method(header.method).settings.BEFORE_THEY_EXISTED
     settings, device = resolve_settings(header.method, {**earlier, **header.settings, **options})
     return Segmenter(
-        header.model_copy(update={"settings": settings.model_dump(mode="json")}), settings, device, learned
+        header.model_copy(update={"settings": settings.model_dump(mode="json")}),
+        settings,
+        device,
+        learned,
     )
 
 
@@ -255,7 +284,7 @@ def resolve_settings(method: str, options: Mapping[str, Any]) -> tuple[Settings,
     settings = find_method(method).settings.checked(options)
     report("Loading PyTorch")
     with importing_libraries():
-        from napari_fewshot.backbones.device import choose_device
+        from napari_fewshot.features.device import choose_device
 
         find_method(method).model  # noqa: B018 (it imports the method's libraries)
     device = choose_device(settings.device)

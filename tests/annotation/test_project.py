@@ -20,7 +20,9 @@ TRUTH = scene(0)[1]
 def folder(tmp_path):
     (folder := tmp_path / "prøve 1 [ü]").mkdir()
     Image.fromarray(scene(0)[0]).save(folder / "a.png")
-    tifffile.imwrite(folder / "b.tif", np.stack([scene(0)[0][..., 0]] * 2), photometric="minisblack")
+    tifffile.imwrite(
+        folder / "b.tif", np.stack([scene(0)[0][..., 0]] * 2), photometric="minisblack"
+    )
     return folder
 
 
@@ -35,7 +37,11 @@ def work_on(project):
 
 def assert_has_the_work(project):
     photo, stack = project.sheets
-    assert [record.state for record in photo.records + stack.records] == ["accepted", "new", "edited"]
+    assert [record.state for record in photo.records + stack.records] == [
+        "accepted",
+        "new",
+        "edited",
+    ]
     assert (stack.records[1].doubt, project.manifest.class_names) == (0.25, {7: "=stripe"})
     np.testing.assert_array_equal(photo.open_canvas(), np.where(STRIPE, 7, TRUTH))
     stack.write(1, Prediction(Packed.of(TRUTH * 0)), object())
@@ -47,12 +53,16 @@ def test_a_project_reopens_as_it_was_with_ordinary_masks(folder):
     with pytest.raises(FewshotError, match="open in another window"):
         Project(folder)
     project.close()
-    np.testing.assert_array_equal(Image.open(folder / "fewshot-project/masks/a.png.png"), np.where(STRIPE, 7, TRUTH))
+    np.testing.assert_array_equal(
+        Image.open(folder / "fewshot-project/masks/a.png.png"), np.where(STRIPE, 7, TRUTH)
+    )
     assert_has_the_work(Project(folder))
 
 
 def test_format_version_1_opens(folder):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "project-format-1", folder / "fewshot-project")
+    shutil.copytree(
+        Path(__file__).parents[1] / "fixtures" / "project-format-1", folder / "fewshot-project"
+    )
     assert_has_the_work(Project(folder))
 
 
@@ -66,7 +76,9 @@ def test_a_mask_from_another_program_is_accepted_and_one_changed_meanwhile_is_ke
     photo.paint(0, ~STRIPE, 2)
     project.close()
     np.testing.assert_array_equal(Image.open(next(masks.glob("a.png changed elsewhere*"))), TRUTH)
-    np.testing.assert_array_equal(Project(folder).sheets[0].open_canvas(), np.where(STRIPE, 65535, 2))
+    np.testing.assert_array_equal(
+        Project(folder).sheets[0].open_canvas(), np.where(STRIPE, 65535, 2)
+    )
 
 
 def test_what_cannot_be_saved_is_reported_and_kept_until_it_can(folder):
@@ -89,12 +101,16 @@ def test_a_bad_or_replaced_image_is_named_and_its_masks_stay(folder):
     Image.new("L", (20, 30)).save(folder / "a.png")
     (folder / "c.jpg").write_text("no image")
     (project := Project(folder)).close()
-    assert [name in text for name, text in zip(("a.png", "c.jpg"), project.skipped, strict=True)] == [True, True]
+    assert [
+        name in text for name, text in zip(("a.png", "c.jpg"), project.skipped, strict=True)
+    ] == [True, True]
     (folder / "a.png").write_bytes(original)
     assert_has_the_work(Project(folder))
 
 
-@pytest.mark.parametrize(("text", "message"), [("{", "damaged"), (json.dumps({"format_version": 2}), "Upgrade")])
+@pytest.mark.parametrize(
+    ("text", "message"), [("{", "damaged"), (json.dumps({"format_version": 2}), "Upgrade")]
+)
 def test_an_unusable_manifest_is_explained_and_left_alone(folder, text, message):
     Project(folder).close()
     (file := folder / "fewshot-project" / "project.json").write_text(text)
@@ -117,9 +133,14 @@ def test_a_mask_from_another_project_is_accepted(folder, tmp_path):
 
 
 def test_format_version_1_opens_with_the_masks_of_a_tiff_s_first_series(folder):
-    shutil.copytree(Path(__file__).parents[1] / "fixtures" / "project-format-1", folder / "fewshot-project")
+    shutil.copytree(
+        Path(__file__).parents[1] / "fixtures" / "project-format-1", folder / "fewshot-project"
+    )
     tifffile.imwrite(
-        folder / "b.tif", first := tifffile.imread(folder / "b.tif"), append=True, photometric="minisblack"
+        folder / "b.tif",
+        first := tifffile.imread(folder / "b.tif"),
+        append=True,
+        photometric="minisblack",
     )
     manifest = json.loads((file := folder / "fewshot-project" / "project.json").read_text())
     manifest["images"]["b.tif"]["file_size"] = (folder / "b.tif").stat().st_size

@@ -20,7 +20,9 @@ def make_sheet(shape=(3, 8, 9), plane_axes=(-2, -1)):
 def predict(sheet, seed, planes=None, run=None, doubt=0.0):
     run, random = run or object(), np.random.default_rng(seed)
     for plane in range(len(sheet)) if planes is None else planes:
-        sheet.write(plane, Prediction(Packed.of(random.integers(0, 3, sheet.plane_shape)), doubt), run)
+        sheet.write(
+            plane, Prediction(Packed.of(random.integers(0, 3, sheet.plane_shape)), doubt), run
+        )
 
 
 def stroke(sheet, plane, row, value):
@@ -68,7 +70,9 @@ def test_plane_numbers_follow_the_planes_of_the_image(case):
     shape, order = case
     sheet = make_sheet(tuple(shape), tuple(sorted(order[:2])))
     assert [place.region for place in sheet.places()] == list(sheet.read().indices())
-    assert [sheet.planes_in(place.region) for place in sheet.places()] == [[plane] for plane in range(len(sheet))]
+    assert [sheet.planes_in(place.region) for place in sheet.places()] == [
+        [plane] for plane in range(len(sheet))
+    ]
 
 
 def test_a_change_that_nobody_announced_is_an_edit_too():

@@ -30,7 +30,9 @@ def test_random_episodes_are_seeded_and_take_turns(scene_dataset):
     assert [each.label for each in episodes[:4]] == [3, 300, 3, 300]
     assert all(len({*each.references, *each.queries}) == 3 for each in episodes)
     assert (
-        list_episodes(Dataset(scene_dataset), 2, 9, 0) == episodes[:9] != list_episodes(Dataset(scene_dataset), 2, 9, 1)
+        list_episodes(Dataset(scene_dataset), 2, 9, 0)
+        == episodes[:9]
+        != list_episodes(Dataset(scene_dataset), 2, 9, 1)
     )
 
 
@@ -54,7 +56,9 @@ def test_an_interrupted_run_resumes_unless_the_settings_differ(scene_dataset, mo
         return run.evaluate(scene_dataset, "cps", QUICK | options, limit=3)
 
     fits, seen, real_fit = [], [], run.fit
-    monkeypatch.setattr(run, "fit", lambda *args, **kwargs: fits.append(1) or real_fit(*args, **kwargs))
+    monkeypatch.setattr(
+        run, "fit", lambda *args, **kwargs: fits.append(1) or real_fit(*args, **kwargs)
+    )
     whole = evaluate()
     with pytest.raises(CancelledError), watch(seen.append, cancelled=lambda: len(fits) == 3):
         evaluate()
@@ -78,8 +82,12 @@ class Threshold:
 
 @pytest.mark.parametrize(("name", "shots"), [("isic", 1), ("deepglobe", 5)])
 def test_it_agrees_with_the_reference_protocol(test_data, monkeypatch, name, shots):
-    monkeypatch.setattr(run, "fit", lambda pairs, _: Threshold([(planes.array, mask) for planes, mask in pairs]))
+    monkeypatch.setattr(
+        run, "fit", lambda pairs, _: Threshold([(planes.array, mask) for planes, mask in pairs])
+    )
     ours = run.evaluate(test_data / "data" / name, "cps", {}, shots=shots)
-    theirs = runpy.run_path(test_data / "peers/protocol.py")["score"](Threshold, test_data / "data" / name, shots)
+    theirs = runpy.run_path(test_data / "peers/protocol.py")["score"](
+        Threshold, test_data / "data" / name, shots
+    )
     assert round(ours.miou, 1) == theirs["miou"] > 0
     assert (ours.false_area and round(ours.false_area, 1)) == theirs.get("false_area")

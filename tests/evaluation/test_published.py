@@ -39,10 +39,13 @@ def lay_out(folder, name):
         (top, left), (bottom, right) = np.argwhere(SQUARE)[[0, -1]].tolist()
         outline = [[left, top, right + 1, top, right + 1, bottom + 1, left, bottom + 1]]
         content = {
-            "images": [{"id": n, "file_name": f"{n}.jpg", "height": 96, "width": 128} for n in (1, 2)],
+            "images": [
+                {"id": n, "file_name": f"{n}.jpg", "height": 96, "width": 128} for n in (1, 2)
+            ],
             "categories": [{"id": 2 * n, "name": f"thing {n}"} for n in range(1, 7)],
             "annotations": [
-                {"id": n, "image_id": n, "category_id": 10, "area": 99, "segmentation": outline} for n in (1, 2)
+                {"id": n, "image_id": n, "category_id": 10, "area": 99, "segmentation": outline}
+                for n in (1, 2)
             ],
         }
         (folder / "annotations" / "instances_val2014.json").write_text(json.dumps(content))

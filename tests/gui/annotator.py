@@ -28,7 +28,9 @@ def paint(where, value):
 
 
 def number_in_view():
-    return [place for sheet in loop.workspace.sheets for place in sheet.places()].index(loop.workspace.place)
+    return [place for sheet in loop.workspace.sheets for place in sheet.places()].index(
+        loop.workspace.place
+    )
 
 
 def correct_and_accept():

@@ -37,11 +37,15 @@ def test_cancelling_an_adaptation_adds_nothing(viewer, widget, fields, wait):
     assert (len(viewer.layers), widget.segmenter) == (3, None)
 
 
-def test_a_saved_segmenter_runs_without_references(viewer, widget, fields, run, wait, monkeypatch, tmp_path):
+def test_a_saved_segmenter_runs_without_references(
+    viewer, widget, fields, run, wait, monkeypatch, tmp_path
+):
     run()
     expected = viewer.layers["target segmented"].data
     monkeypatch.setattr(QFileDialog, "getSaveFileName", lambda *_: (str(tmp_path / "mine"), ""))
-    monkeypatch.setattr(QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "mine.fewshot"), ""))
+    monkeypatch.setattr(
+        QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "mine.fewshot"), "")
+    )
     widget.segmenter_bar.save_button.click()
     learned = widget.segmenter
     viewer.add_image(scene(1)[0], name="another day")
@@ -54,7 +58,9 @@ def test_a_saved_segmenter_runs_without_references(viewer, widget, fields, run, 
 
 
 @pytest.mark.parametrize("fault", ["diverged", "ran out of memory"])
-def test_a_failed_adaptation_leaves_the_earlier_segmenter_usable(viewer, widget, fields, run, monkeypatch, fault):
+def test_a_failed_adaptation_leaves_the_earlier_segmenter_usable(
+    viewer, widget, fields, run, monkeypatch, fault
+):
     def exhausted(*_):
         raise torch.OutOfMemoryError
 

@@ -10,7 +10,9 @@ def names(layers):
 
 def test_the_widget_is_in_the_segment_menu():
     contributions = PluginManifest.from_distribution("napari-fewshot").contributions
-    assert contributions.menus["napari/layers/segment"][0].command == contributions.widgets[0].command
+    assert (
+        contributions.menus["napari/layers/segment"][0].command == contributions.widgets[0].command
+    )
 
 
 def test_run_says_what_is_missing_at_each_step(viewer, widget):
@@ -31,7 +33,10 @@ def test_run_says_what_is_missing_at_each_step(viewer, widget):
     assert "image to segment" in hint()
     viewer.add_image(scene(1)[0], name="second")
     assert hint() == ""
-    assert (names(widget.references.pairs[0]), names(widget.targets.chosen)) == (["first", "<b>mine"], ["second"])
+    assert (names(widget.references.pairs[0]), names(widget.targets.chosen)) == (
+        ["first", "<b>mine"],
+        ["second"],
+    )
 
 
 def test_labels_pair_with_the_image_that_they_are_named_after(viewer, widget):
@@ -43,7 +48,9 @@ def test_labels_pair_with_the_image_that_they_are_named_after(viewer, widget):
 
 
 def test_choices_survive_renaming_and_new_layers(viewer, widget):
-    first, second, _ = (viewer.add_image(scene(seed)[0], name=name) for seed, name in enumerate("abc"))
+    first, second, _ = (
+        viewer.add_image(scene(seed)[0], name=name) for seed, name in enumerate("abc")
+    )
     viewer.add_labels(scene(0)[1], name="mask")
     widget.references.rows[0].image.select(first)
     widget.targets.item(1).setCheckState(Qt.CheckState.Unchecked)
@@ -58,7 +65,10 @@ def test_another_reference_takes_the_next_pair_and_can_be_removed(viewer, widget
         viewer.add_image(scene(seed)[0], name=name)
         viewer.add_labels(scene(seed)[1], name=f"mask of {name}")
     widget.references.add_button.click()
-    assert [names(pair) for pair in widget.references.pairs] == [["a", "mask of a"], ["b", "mask of b"]]
+    assert [names(pair) for pair in widget.references.pairs] == [
+        ["a", "mask of a"],
+        ["b", "mask of b"],
+    ]
     widget.references.rows[0].remove_button.click()
     assert names(widget.targets.chosen) == ["a"]
 

@@ -15,14 +15,26 @@ def widget(viewer):
 
 
 @pytest.mark.parametrize("bands", [3, 5])
-def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(viewer, widget, run, tmp_path, bands):
+def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(
+    viewer, widget, run, tmp_path, bands
+):
     image, labels = scene(0)
     image = np.dstack([image, image])[..., :bands].clip(1)
     wide = np.tile(image, (2, 3, 1))
     wide[:, :20] = 0
-    place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6), "nodata": 0}
+    place = {
+        "crs": "EPSG:32633",
+        "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6),
+        "nodata": 0,
+    }
     for name, data in {"small": image, "wide": wide}.items():
-        profile = {"driver": "GTiff", "height": len(data), "width": data.shape[1], "count": bands, "dtype": "uint8"}
+        profile = {
+            "driver": "GTiff",
+            "height": len(data),
+            "width": data.shape[1],
+            "count": bands,
+            "dtype": "uint8",
+        }
         with rasterio.open(tmp_path / f"{name}.tif", "w", **profile, **place) as file:
             file.write(np.moveaxis(data, -1, 0))
         first = viewer.open(tmp_path / f"{name}.tif", plugin="napari-fewshot")[0]
@@ -42,10 +54,18 @@ def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(viewer, widget, r
 def test_a_phone_photo_opens_upright_and_a_hyperstack_by_its_axes(viewer, tmp_path):
     (exif := Image.Exif())[274] = 6
     Image.fromarray(scene(0)[0]).save(tmp_path / "phone.jpg", exif=exif)
-    assert viewer.open(tmp_path / "phone.jpg", plugin="napari-fewshot")[0].data.shape == (128, 96, 3)
+    assert viewer.open(tmp_path / "phone.jpg", plugin="napari-fewshot")[0].data.shape == (
+        128,
+        96,
+        3,
+    )
     metadata = {"axes": "ZCYX", "unit": "um"}
     tifffile.imwrite(
-        tmp_path / "z.tif", np.zeros((3, 2, 9, 9), "u2"), imagej=True, resolution=(4, 4), metadata=metadata
+        tmp_path / "z.tif",
+        np.zeros((3, 2, 9, 9), "u2"),
+        imagej=True,
+        resolution=(4, 4),
+        metadata=metadata,
     )
     layers = viewer.open(tmp_path / "z.tif", plugin="napari-fewshot")
     assert [(each.data.shape, each.scale[-1], str(each.units[-1])) for each in layers] == [
@@ -71,7 +91,9 @@ def test_the_folder_widget_uses_the_last_segmenter(viewer, widget, run, wait, tm
 def test_a_project_of_mixed_files_keeps_each_one_s_edits(viewer, widget, wait, tmp_path):
     Image.fromarray(scene(0)[0]).save(tmp_path / "a.png")
     Image.fromarray(scene(1, (120, 150))[0]).save(tmp_path / "b.png")
-    tifffile.imwrite(tmp_path / "c.tif", np.ones((4, 2, 40, 50), "u2"), imagej=True, metadata={"axes": "ZCYX"})
+    tifffile.imwrite(
+        tmp_path / "c.tif", np.ones((4, 2, 40, 50), "u2"), imagej=True, metadata={"axes": "ZCYX"}
+    )
     widget.loop.open_project(tmp_path)
     wait(lambda: not widget.is_running)
     places = [list(sheet.places())[-1] for sheet in widget.loop.workspace.sheets]
@@ -81,7 +103,10 @@ def test_a_project_of_mixed_files_keeps_each_one_s_edits(viewer, widget, wait, t
     for value, place in enumerate(places, start=1):
         widget.loop.go_to(place)
         labels = viewer.layers.selection.active
-        assert (labels.data.shape, labels.name.startswith(place.sheet.name)) == (place.sheet.shape, True)
+        assert (labels.data.shape, labels.name.startswith(place.sheet.name)) == (
+            place.sheet.shape,
+            True,
+        )
         assert np.unique(labels.data[place.region]).tolist() == [0, value]
         assert len(viewer.layers) == (3 if value == 3 else 2)
     assert widget.loop.close_project()

@@ -10,7 +10,7 @@ from napari.layers import Labels, Layer
 from qtpy.QtCore import Qt, QThreadPool
 from support import QUICK, QUICK_MPA, iou, scene
 
-from napari_fewshot.backbones.cache import embeddings
+from napari_fewshot.features.cache import embeddings
 
 IMAGES, TRUTH = map(np.stack, zip(*map(scene, range(4)), strict=True))
 FIRST_PLANE = (np.arange(4) == 0)[:, None, None]
@@ -53,7 +53,9 @@ def result(viewer, stack, run):
 
 
 @pytest.mark.parametrize("method", ["probe", "cps", "mpa"])
-def test_edits_survive_and_accepting_teaches_and_moves_on(viewer, widget, review, stack, run, settle, qtbot, method):
+def test_edits_survive_and_accepting_teaches_and_moves_on(
+    viewer, widget, review, stack, run, settle, qtbot, method
+):
     widget.method.choose(method)
     run()
     result, table = viewer.layers["stack segmented"], review.table
@@ -69,7 +71,9 @@ def test_edits_survive_and_accepting_teaches_and_moves_on(viewer, widget, review
     assert erased.sum() > 1000
     assert not result.data[2][erased].any()
     np.testing.assert_array_equal(result.data[1], accepted)
-    assert method == "mpa" or embeddings.computed <= computed + 2  # The probe mirrors new references.
+    assert (
+        method == "mpa" or embeddings.computed <= computed + 2
+    )  # The probe mirrors new references.
     assert len(viewer.layers) == 3
     table.refresh()
     assert {place.plane: place.record.state for place in table.places} == dict(
@@ -110,7 +114,9 @@ def test_live_mode_learns_a_new_class_from_a_stroke(result, review, settle):
 
 def test_a_stroke_made_just_as_a_fit_ends_is_still_learned(widget, result, settle):
     widget.loop.run()
-    assert QThreadPool.globalInstance().waitForDone(60_000)  # Its segmenter now waits in the event queue.
+    assert QThreadPool.globalInstance().waitForDone(
+        60_000
+    )  # Its segmenter now waits in the event queue.
     result.paint((1, 10, 64), 5)
     widget.loop.run()
     settle()
@@ -118,7 +124,9 @@ def test_a_stroke_made_just_as_a_fit_ends_is_still_learned(widget, result, settl
 
 
 def test_a_result_saves_and_duplicates_as_any_labels_layer(result, tmp_path):
-    np.testing.assert_array_equal(tifffile.imread(result.save(str(tmp_path / "result.tif"))[0]), result.data)
+    np.testing.assert_array_equal(
+        tifffile.imread(result.save(str(tmp_path / "result.tif"))[0]), result.data
+    )
     assert type(Layer.create(*result.as_layer_data_tuple())) is Labels
 
 
@@ -133,7 +141,11 @@ def test_a_click_or_a_box_removes_and_adds_a_whole_object(viewer, result, review
         event = SimpleNamespace(type="mouse_press", button=1, modifiers=modifiers)
         event.position, event.pos = result.data_to_world((1, *corners[0])), corners[0]
         next(dragging := result.mouse_drag_callbacks[-1](result, event))
-        event.type, event.position, event.pos = "mouse_release", result.data_to_world((1, *corners[1])), corners[1]
+        event.type, event.position, event.pos = (
+            "mouse_release",
+            result.data_to_world((1, *corners[1])),
+            corners[1],
+        )
         next(dragging, None)
         wait(lambda: not review.click_tool.jobs.is_busy)
 
@@ -148,7 +160,10 @@ def test_a_click_or_a_box_removes_and_adds_a_whole_object(viewer, result, review
 def test_uncertainty_lies_on_the_edges_and_is_no_target(viewer, widget, result, review):
     viewer.dims.set_current_step(0, 1)
     review.uncertainty.setChecked(True)
-    overlay, is_edge = viewer.layers["stack uncertainty"].data[1], np.hypot(*np.gradient(TRUTH[1] * 1.0)) > 0
+    overlay, is_edge = (
+        viewer.layers["stack uncertainty"].data[1],
+        np.hypot(*np.gradient(TRUTH[1] * 1.0)) > 0,
+    )
     assert overlay[is_edge].mean() > 2 * overlay[~is_edge].mean()
     assert widget.targets.count() == 1
     review.uncertainty.setChecked(False)
@@ -161,7 +176,9 @@ def test_advice_stars_planes_and_estimates_the_quality(viewer, widget, review, s
     review.advise_button.click()
     settle()
     assert (
-        {place.plane for place in review.table.places[:2]} == {place.plane for place in widget.loop.suggested} == {2, 3}
+        {place.plane for place in review.table.places[:2]}
+        == {place.plane for place in widget.loop.suggested}
+        == {2, 3}
     )
     assert widget.loop.expectation.iou > 0.85
     assert "Expected IoU" in review.summary.text()
@@ -178,7 +195,12 @@ def test_measurements_are_in_the_layer_s_units(viewer, result, review, settle, t
     assert (disc["class"], disc["count"], disc["unit"]) == ("disc", 4, "micrometer²")
     assert disc["area"] == pytest.approx(np.count_nonzero(result.data == 3) / 4)
     rows = list(csv.DictReader((tmp_path / "objects.csv").read_text("utf-8-sig").splitlines()))
-    assert len(rows) == len(viewer.layers["stack objects"].features) == viewer.layers["stack objects"].data.max() == 8
+    assert (
+        len(rows)
+        == len(viewer.layers["stack objects"].features)
+        == viewer.layers["stack objects"].data.max()
+        == 8
+    )
 
 
 @pytest.mark.parametrize("start", ["scribbles", "part", "shapes", "mask as image"])
@@ -195,7 +217,9 @@ def test_what_users_already_have_is_enough(viewer, widget, run, start):
         viewer.add_labels(((labels == 300) + 1) * known if start == "scribbles" else labels)
         widget.references.kind_box.setCurrentIndex(widget.references.kind_box.findData(start))
     viewer.add_image(target, name="second")
-    assert run() == f"Done: {'2 planes' if start in ('scribbles', 'part') else '1 plane'} segmented."
+    assert (
+        run() == f"Done: {'2 planes' if start in ('scribbles', 'part') else '1 plane'} segmented."
+    )
     found = viewer.layers["second segmented"].data
     assert iou(found == found.max(), truth == 300) > 0.8
 

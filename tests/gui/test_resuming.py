@@ -23,7 +23,13 @@ def test_a_killed_project_resumes_with_every_edit(test_data, tmp_path, viewer, w
         for file in files:
             shutil.copy(file, folder)
     np.save(tmp_path / "truth.npy", truth)
-    command = [sys.executable, Path(__file__).with_name("annotator.py"), folder, "truth.npy", "seen.npz"]
+    command = [
+        sys.executable,
+        Path(__file__).with_name("annotator.py"),
+        folder,
+        "truth.npy",
+        "seen.npz",
+    ]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as user:
         was_running = user.stdout.readline().strip()
         user.kill()

@@ -9,10 +9,10 @@ from PIL import Image
 from qtpy.QtCore import Qt, QThreadPool, QTimer
 from support import QUICK, QUICK_MPA, iou, scene
 
-from napari_fewshot.backbones.cache import embeddings
+from napari_fewshot.core.progress import raise_if_cancelled
+from napari_fewshot.features.cache import embeddings
 from napari_fewshot.gui.demo import start_demo
 from napari_fewshot.methods.cps.model import CpsModel
-from napari_fewshot.progress import raise_if_cancelled
 
 
 @pytest.fixture
@@ -98,13 +98,23 @@ def test_labels_lie_on_their_image_in_the_colours_of_the_reference(viewer, run, 
     reference = viewer.add_labels(scene(0)[1], colormap=colours, units="um")
     if colours is None:
         reference.new_colormap(seed=7)
-    placement = {"scale": (2, 0.5), "translate": (10, -4), "rotate": 30, "shear": [0.2], "units": "um"}
+    placement = {
+        "scale": (2, 0.5),
+        "translate": (10, -4),
+        "rotate": 30,
+        "shear": [0.2],
+        "units": "um",
+    }
     affine = [[1, 0.1, 5], [0, 2, 1], [0, 0, 1]]
-    target = viewer.add_image(scene(1)[0], name="target", affine=affine, axis_labels=("v", "u"), **placement)
+    target = viewer.add_image(
+        scene(1)[0], name="target", affine=affine, axis_labels=("v", "u"), **placement
+    )
     run()
     result = viewer.layers["target segmented"]
     for corner in ((0, 0), (95, 0), (0, 127)):
-        np.testing.assert_allclose(result.data_to_world(corner), target.data_to_world(corner), atol=1e-9)
+        np.testing.assert_allclose(
+            result.data_to_world(corner), target.data_to_world(corner), atol=1e-9
+        )
     assert (result.units, result.axis_labels) == (target.units, target.axis_labels)
     for value in (3, 300):
         np.testing.assert_allclose(result.get_color(value), reference.get_color(value))
@@ -123,11 +133,18 @@ def test_cancel_keeps_the_finished_planes(viewer, widget, paused, wait):
     widget.cancel_button.click()
     wait(lambda: not widget.is_running)
     assert widget.status.text() == "Cancelled after 1 plane."
-    assert viewer.layers["stack segmented"].data.any(axis=(1, 2)).tolist() == [True, True, False, False]
+    assert viewer.layers["stack segmented"].data.any(axis=(1, 2)).tolist() == [
+        True,
+        True,
+        False,
+        False,
+    ]
     assert len(viewer.layers) == 3
 
 
-def test_painting_renaming_and_deleting_the_reference_during_a_run(viewer, widget, stack, paused, wait):
+def test_painting_renaming_and_deleting_the_reference_during_a_run(
+    viewer, widget, stack, paused, wait
+):
     result = viewer.layers["stack segmented"]
     result.paint((3, 48, 30), 9)
     stroke = result.data == 9
@@ -152,7 +169,9 @@ def test_closing_during_a_run_leaves_no_thread(viewer, widget, paused, wait, clo
     if closed == "dock":
         viewer.window.remove_dock_widget(widget)
     elif closed == "window":
-        widget.window().setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose, False)  # The fixture closes it again.
+        widget.window().setAttribute(
+            Qt.WidgetAttribute.WA_DeleteOnClose, False
+        )  # The fixture closes it again.
         widget.window().close()
     else:
         viewer.close()
@@ -172,4 +191,9 @@ viewer.screenshot(flash=False)
 print(fit([(image.data, labels.data)], "{method}", **{options}).predict(image.data[1])[128, 128])
 viewer.close()
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b"1"
+    assert (
+        subprocess.run(
+            [sys.executable, "-c", script], capture_output=True, check=True
+        ).stdout.strip()
+        == b"1"
+    )

@@ -5,7 +5,13 @@ import pytest
 import tifffile
 from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from menus import open_from_menu
 from PIL import Image
 from support import scene
@@ -48,7 +54,11 @@ class User(RuleBasedStateMachine):
 
     @property
     def places(self):
-        return [place for sheet in sorted(self.loop.workspace.sheets, key=lambda s: s.name) for place in sheet.places()]
+        return [
+            place
+            for sheet in sorted(self.loop.workspace.sheets, key=lambda s: s.name)
+            for place in sheet.places()
+        ]
 
     def show(self, number):
         self.loop.go_to(place := self.places[number])
@@ -58,7 +68,9 @@ class User(RuleBasedStateMachine):
         layer, region = self.show(number)
         where = where & (layer.data[region] != value)  # napari reports no others.
         if where.any():
-            layer.data_setitem((*[np.full(where.sum(), at) for at in region[:-2]], *np.nonzero(where)), value)
+            layer.data_setitem(
+                (*[np.full(where.sum(), at) for at in region[:-2]], *np.nonzero(where)), value
+            )
             self.strokes.append((number, where, self.painted[number].copy()))
             self.painted[number][where] = value
 
@@ -94,7 +106,9 @@ class User(RuleBasedStateMachine):
         layer, _ = self.show(number)
         layer.undo()
         own = [n for n, stroke in enumerate(self.strokes) if (stroke[0] == 3) == (number == 3)]
-        if own and not np.array_equal(self.edits(plane := self.strokes[own[-1]][0]), self.painted[plane]):
+        if own and not np.array_equal(
+            self.edits(plane := self.strokes[own[-1]][0]), self.painted[plane]
+        ):
             _, where, self.painted[plane] = self.strokes.pop(own[-1])
             self.accepted[plane][where] = UNSET
 
@@ -126,8 +140,14 @@ class User(RuleBasedStateMachine):
     def no_edit_is_lost(self):
         for number, place in enumerate(self.places):
             view = self.loop.workspace.views.get(place.sheet)
-            shown = view.labels.data[place.region] if view and view.labels is not None else place.labels()
-            expected = np.where(self.painted[number] != UNSET, self.painted[number], self.accepted[number])
+            shown = (
+                view.labels.data[place.region]
+                if view and view.labels is not None
+                else place.labels()
+            )
+            expected = np.where(
+                self.painted[number] != UNSET, self.painted[number], self.accepted[number]
+            )
             np.testing.assert_array_equal(shown[expected != UNSET], expected[expected != UNSET])
             np.testing.assert_array_equal(self.edits(number), self.painted[number])
         for layer, data in self.left_behind:
@@ -148,6 +168,9 @@ def test_no_sequence_loses_a_hand_edit(make_napari_viewer, qtbot, tmp_path_facto
     run_state_machine_as_test(
         lambda: User(viewer, qtbot, tmp_path_factory.mktemp("project") if in_project else None),
         settings=settings(
-            max_examples=4, stateful_step_count=25, phases=[Phase.generate], suppress_health_check=list(HealthCheck)
+            max_examples=4,
+            stateful_step_count=25,
+            phases=[Phase.generate],
+            suppress_health_check=list(HealthCheck),
         ),
     )

@@ -13,7 +13,7 @@ from support import iou, scene
 
 from napari_fewshot import segment_files
 from napari_fewshot.annotation.project import Project
-from napari_fewshot.files.reading import read_labels
+from napari_fewshot.io.reading import read_labels
 
 (IMAGE, LABELS), (TARGET, TRUTH) = scene(0), scene(1)
 DISC = LABELS == 3
@@ -27,7 +27,9 @@ def widget(viewer):
 
 
 def test_the_window_is_made_with_the_binding_that_was_asked_for(widget):
-    assert any(each.__module__.lower().startswith(os.environ["QT_API"]) for each in type(widget).__mro__)
+    assert any(
+        each.__module__.lower().startswith(os.environ["QT_API"]) for each in type(widget).__mro__
+    )
 
 
 MASKS = {
@@ -35,12 +37,16 @@ MASKS = {
     "floats.tif": Image.fromarray(DISC.astype(np.float32)),
     "palette.png": Image.fromarray(DISC * np.uint8(255)).convert("P"),
     "red.png": Image.fromarray(DISC[..., None] * np.uint8([255, 0, 0])),
-    "clear.png": Image.fromarray(np.where(DISC[..., None], np.uint8([0, 0, 0, 255]), np.uint8([255, 255, 255, 0]))),
+    "clear.png": Image.fromarray(
+        np.where(DISC[..., None], np.uint8([0, 0, 0, 255]), np.uint8([255, 255, 255, 0]))
+    ),
     "lossy.jpg": Image.fromarray(DISC * np.uint8(255)),
 }
 
 
-def test_a_mask_works_in_any_form_and_one_of_another_size_gets_both_shapes(viewer, widget, run, tmp_path):
+def test_a_mask_works_in_any_form_and_one_of_another_size_gets_both_shapes(
+    viewer, widget, run, tmp_path
+):
     viewer.add_image(IMAGE, name="first")
     viewer.add_image(TARGET, name="second")
     found = []
@@ -66,7 +72,10 @@ def test_of_lazy_layers_only_the_planes_in_use_are_read(viewer, run, tmp_path):
         read.add(block_id[0])
         return block
 
-    viewer.add_image(da.from_zarr(stored).map_blocks(note, meta=np.empty((0, 0, 0), "u1")), contrast_limits=(0, 255))
+    viewer.add_image(
+        da.from_zarr(stored).map_blocks(note, meta=np.empty((0, 0, 0), "u1")),
+        contrast_limits=(0, 255),
+    )
     viewer.add_labels(DISC * (np.arange(30) == 7)[:, None, None])
     viewer.add_image(zarr.open_array(tmp_path / "a.zarr", mode="r"), name="read-only")
     widget = open_from_menu(viewer)
@@ -89,7 +98,9 @@ def test_axes_of_length_one_are_kept(viewer, run):
 
 
 @pytest.mark.parametrize("reader", ["napari", "napari-fewshot", "the button"])
-def test_a_phone_photo_s_mask_lines_up_on_disk_whoever_opened_it(viewer, widget, run, tmp_path, monkeypatch, reader):
+def test_a_phone_photo_s_mask_lines_up_on_disk_whoever_opened_it(
+    viewer, widget, run, tmp_path, monkeypatch, reader
+):
     (exif := Image.Exif())[274] = 6
     Image.fromarray(np.rot90(TARGET)).save(photo := tmp_path / "phone.jpg", exif=exif, quality=95)
     viewer.add_image(IMAGE)
@@ -102,7 +113,9 @@ def test_a_phone_photo_s_mask_lines_up_on_disk_whoever_opened_it(viewer, widget,
         assert iou(ImageOps.exif_transpose(mask), TRUTH) > 0.85
 
 
-def test_a_correction_saved_from_the_window_outlasts_runs_and_projects(viewer, widget, run, tmp_path):
+def test_a_correction_saved_from_the_window_outlasts_runs_and_projects(
+    viewer, widget, run, tmp_path
+):
     Image.fromarray(TARGET).save(tmp_path / "a.png")
     viewer.add_image(IMAGE)
     viewer.add_labels(LABELS)
@@ -112,7 +125,9 @@ def test_a_correction_saved_from_the_window_outlasts_runs_and_projects(viewer, w
     (result := viewer.layers["a segmented"]).paint((5, 5), 9)
     for name in ("out/a.png", "fewshot-project/masks/a.png.png"):
         result.save(str(tmp_path / name), plugin="napari-fewshot")
-    assert [each.status for each in segment_files(widget.segmenter, tmp_path, tmp_path / "out")] == ["kept"]
+    assert [
+        each.status for each in segment_files(widget.segmenter, tmp_path, tmp_path / "out")
+    ] == ["kept"]
     assert read_labels(tmp_path / "out" / "a.png")[5, 5] == 9
     assert Project(tmp_path).sheets[0].records[0].state == "accepted"
 

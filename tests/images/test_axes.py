@@ -49,10 +49,15 @@ def test_what_cannot_be_segmented_is_refused(array, message):
 def test_planes_cover_any_layout_once(data):
     ndim = data.draw(st.integers(2, 5))
     plane_axes = tuple(sorted(data.draw(st.permutations(range(ndim)))[:2]))
-    shape = [data.draw(st.integers(5, 7) if axis in plane_axes else st.integers(1, 3)) for axis in range(ndim)]
+    shape = [
+        data.draw(st.integers(5, 7) if axis in plane_axes else st.integers(1, 3))
+        for axis in range(ndim)
+    ]
     channel_axis = data.draw(st.integers(-ndim - 1, ndim))
     first_channel = np.arange(1, np.prod(shape) + 1).reshape(shape)
-    planes = Planes(np.stack([first_channel, -first_channel], channel_axis), channel_axis, plane_axes)
+    planes = Planes(
+        np.stack([first_channel, -first_channel], channel_axis), channel_axis, plane_axes
+    )
 
     rebuilt = np.zeros(planes.shape, int)
     for index in planes.indices():

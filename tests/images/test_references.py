@@ -19,7 +19,10 @@ def test_only_the_painted_planes_of_a_stack_are_references():
     labels[1, :4], labels[3, :2] = 7, 300
     collected = collect([(Planes(np.stack([IMAGE.array] * 5)), labels)])
     assert collected.classes == (7, 300)
-    assert [each.masks.sum(axis=(1, 2)).tolist() for each in collected.references] == [[80, 0], [0, 40]]
+    assert [each.masks.sum(axis=(1, 2)).tolist() for each in collected.references] == [
+        [80, 0],
+        [0, 40],
+    ]
 
 
 def test_masked_labels_are_unknown():

@@ -13,10 +13,10 @@ from napari_fewshot.annotation.lessons import Lessons
 from napari_fewshot.annotation.plan import Plan
 from napari_fewshot.annotation.review import is_open
 from napari_fewshot.annotation.sheet import Place
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
 from napari_fewshot.images.contrast import render
 from napari_fewshot.images.examples import Example, classes_in
-from napari_fewshot.progress import report
 from napari_fewshot.segmenter import Segmenter, resolve_settings
 
 MOST_FOLDS = 5
@@ -31,14 +31,18 @@ class Expectation:
     references: int = 0
 
 
-def advise(plan: Plan, lessons: Lessons, machine: Mapping[str, Any]) -> Iterator[Expectation | list[Place]]:
+def advise(
+    plan: Plan, lessons: Lessons, machine: Mapping[str, Any]
+) -> Iterator[Expectation | list[Place]]:
     examples, whole = lessons.gather()
     yield Expectation(None) if plan.segmenter else expect(examples, plan.learn)
     places = [place for sheet in plan.targets for place in sheet.places() if place not in whole]
     yield suggest(places, examples, plan.options if plan.method == "probe" else machine)
 
 
-def expect(examples: Sequence[Example], learn: Callable[[Sequence[Example]], Segmenter]) -> Expectation:
+def expect(
+    examples: Sequence[Example], learn: Callable[[Sequence[Example]], Segmenter]
+) -> Expectation:
     """The score on references that are left out in turn."""
     whole = [example for example in examples if example.known.all()]
     if sum(bool(example.labels.any()) for example in whole) < 2:
@@ -53,16 +57,22 @@ def expect(examples: Sequence[Example], learn: Callable[[Sequence[Example]], Seg
             continue
         work = [(number, example.index) for number, example in enumerate(fold)]
         for example, result in zip(
-            fold, segmenter.predictor.predict_planes([each.image for each in fold], work), strict=True
+            fold,
+            segmenter.predictor.predict_planes([each.image for each in fold], work),
+            strict=True,
         ):
             for value in classes_in([example.labels, result.labels]):
                 found, truth = result.labels == value, example.labels == value
                 overlaps[value] += int(np.count_nonzero(found & truth))
                 unions[value] += int(np.count_nonzero(found | truth))
-    return Expectation(fmean(overlaps[value] / unions[value] for value in unions) if unions else None, len(whole))
+    return Expectation(
+        fmean(overlaps[value] / unions[value] for value in unions) if unions else None, len(whole)
+    )
 
 
-def suggest(places: Sequence[Place], labelled: Sequence[Example], options: Mapping[str, Any]) -> list[Place]:
+def suggest(
+    places: Sequence[Place], labelled: Sequence[Example], options: Mapping[str, Any]
+) -> list[Place]:
     """The open planes that best stand for all the others, given those that are labelled. `options` are the probe's."""
     settings, device = resolve_settings("probe", options)
     from napari_fewshot.methods.probe.model import summarise
@@ -72,9 +82,17 @@ def suggest(places: Sequence[Place], labelled: Sequence[Example], options: Mappi
     summaries = []
     for done, place in enumerate(candidates):
         report("Comparing the images", done, len(candidates))
-        summaries.append(summarise(render(place.sheet.read().read(place.region)).picture, settings, device))
-    summaries += [summarise(render(each.image.read(each.index)).picture, settings, device) for each in labelled]
-    return [candidates[number] for number in _most_typical(np.array(summaries), len(candidates))] if candidates else []
+        summaries.append(
+            summarise(render(place.sheet.read().read(place.region)).rgb, settings, device)
+        )
+    summaries += [
+        summarise(render(each.image.read(each.index)).rgb, settings, device) for each in labelled
+    ]
+    return (
+        [candidates[number] for number in _most_typical(np.array(summaries), len(candidates))]
+        if candidates
+        else []
+    )
 
 
 def _most_typical(summaries: NDArray[np.float32], candidates: int) -> list[int]:

@@ -30,16 +30,25 @@ class Given:
 class Lessons:
     """Made on the thread that owns the sheets; the methods may then run on another."""
 
-    def __init__(self, given: Sequence[Given], sheets: Iterable[Sheet], *, with_strokes: bool) -> None:
+    def __init__(
+        self, given: Sequence[Given], sheets: Iterable[Sheet], *, with_strokes: bool
+    ) -> None:
         self._given = given
         records = [(place, place.record) for sheet in sheets for place in sheet.places()]
-        self._accepted = sorted((each for each in records if each[1].accepted_at), key=lambda e: e[1].accepted_at)
-        edited = sorted((each for each in records if each[1].state == "edited"), key=lambda each: each[1].edited_at)
+        self._accepted = sorted(
+            (each for each in records if each[1].accepted_at), key=lambda e: e[1].accepted_at
+        )
+        edited = sorted(
+            (each for each in records if each[1].state == "edited"),
+            key=lambda each: each[1].edited_at,
+        )
         self._edited = edited[-MOST_EDITED:] if with_strokes else []
 
     def gather(self) -> tuple[list[Example], dict[Place, Example]]:
         """All the examples, and by place those of the user's references that label a whole plane of a sheet."""
-        found = find_examples([(each.image, each.labels) for each in self._given], [each.kind for each in self._given])
+        found = find_examples(
+            [(each.image, each.labels) for each in self._given], [each.kind for each in self._given]
+        )
         sheets = {id(each.image): each.sheet for each in self._given}
         accepted, examples, whole = dict(self._accepted), [], {}
         for example in found:
@@ -51,12 +60,24 @@ class Lessons:
                     whole[place] = example
         for place, record in self._choose_accepted():
             labels = record.labels(place.sheet.plane_shape)
-            examples.append(Example(place.sheet.read(), place.region, labels, np.ones(labels.shape, bool), record.tile))
+            examples.append(
+                Example(
+                    place.sheet.read(),
+                    place.region,
+                    labels,
+                    np.ones(labels.shape, bool),
+                    record.tile,
+                )
+            )
         for place, record in self._edited:
             if record.edits:
                 known = record.edits.unpack() > 0
                 labels = record.labels(known.shape) * known
-                examples.append(Example(place.sheet.read(), place.region, labels, known, record.tile or known.shape))
+                examples.append(
+                    Example(
+                        place.sheet.read(), place.region, labels, known, record.tile or known.shape
+                    )
+                )
         return examples, whole
 
     def _choose_accepted(self) -> list[tuple[Place, Record]]:
@@ -64,7 +85,10 @@ class Lessons:
         if len(self._accepted) <= MOST_ACCEPTED:
             return self._accepted
         half, count = MOST_ACCEPTED // 2, len(self._accepted)
-        chosen = {*np.linspace(0, count - half - 1, half).round().astype(int).tolist(), *range(count - half, count)}
+        chosen = {
+            *np.linspace(0, count - half - 1, half).round().astype(int).tolist(),
+            *range(count - half, count),
+        }
         classes = [_classes_of(record) for _, record in self._accepted]
         shown = {value for number in chosen for value in classes[number]}
         for number in reversed(range(count)):

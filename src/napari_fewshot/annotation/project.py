@@ -13,10 +13,10 @@ from filelock import FileLock, Timeout
 from napari_fewshot.annotation.project_files import FOLDER, Manifest, ProjectFiles
 from napari_fewshot.annotation.record import Record
 from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.reading import list_images, read_image
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
 from napari_fewshot.images.axes import Planes
-from napari_fewshot.progress import report
+from napari_fewshot.io.reading import list_images, read_image
 
 
 class Project:
@@ -120,7 +120,9 @@ def _lock(folder: Path) -> FileLock:
         folder.mkdir(exist_ok=True)
         lock.acquire(timeout=0)
     except Timeout:
-        raise FewshotError(f"{folder.parent} is open in another window. Close it there first.") from None
+        raise FewshotError(
+            f"{folder.parent} is open in another window. Close it there first."
+        ) from None
     except OSError as error:
         raise FewshotError(f"Cannot write {folder}: {error.strerror}.") from error
     return lock
@@ -141,8 +143,12 @@ class _ImageCache(LRUCache[object, Planes]):
 def _read(path: Path, shape: tuple[int, ...]) -> Planes:
     """`shape` is that of its saved masks."""
     planes = read_image(path)
-    if planes.shape[1:] == shape:  # A project may have begun when only a TIFF's first series was read.
+    if (
+        planes.shape[1:] == shape
+    ):  # A project may have begun when only a TIFF's first series was read.
         return replace(planes, array=planes.array[0])
     if planes.shape != shape:
-        raise FewshotError(f"{path.name} now has shape {planes.shape}, but its saved masks have {shape}.")
+        raise FewshotError(
+            f"{path.name} now has shape {planes.shape}, but its saved masks have {shape}."
+        )
     return planes

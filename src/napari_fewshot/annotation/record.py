@@ -21,10 +21,16 @@ class Packed:
     @classmethod
     def of(cls, values: NDArray[Any]) -> Self:
         highest = int(values.max())
-        return cls(bytes(zstd_encode(values.astype(np.min_scalar_type(highest)).tobytes(), 1)), values.shape, highest)
+        return cls(
+            bytes(zstd_encode(values.astype(np.min_scalar_type(highest)).tobytes(), 1)),
+            values.shape,
+            highest,
+        )
 
     def unpack(self) -> NDArray[Any]:
-        return np.frombuffer(zstd_decode(self.content), np.min_scalar_type(self.highest)).reshape(self.shape)
+        return np.frombuffer(zstd_decode(self.content), np.min_scalar_type(self.highest)).reshape(
+            self.shape
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +59,13 @@ class Record:
             return "accepted"
         if self.edits:
             return "edited"
-        return "new" if not self.prediction else "reference" if self.prediction.is_reference else "predicted"
+        return (
+            "new"
+            if not self.prediction
+            else "reference"
+            if self.prediction.is_reference
+            else "predicted"
+        )
 
     @property
     def doubt(self) -> float | None:
@@ -68,7 +80,9 @@ class Record:
 
     def labels(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """What the user sees. It may be read-only."""
-        predicted = self.prediction.labels.unpack() if self.prediction else np.zeros(shape, np.uint8)
+        predicted = (
+            self.prediction.labels.unpack() if self.prediction else np.zeros(shape, np.uint8)
+        )
         if not self.edits:
             return predicted
         edits = self.edits.unpack()

@@ -25,7 +25,11 @@ class Sheet:
     run_undone = Signal(object)
 
     def __init__(
-        self, name: str, shape: tuple[int, ...], read: Callable[[], Planes], plane_axes: tuple[int, int] = (-2, -1)
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        read: Callable[[], Planes],
+        plane_axes: tuple[int, int] = (-2, -1),
     ) -> None:
         self.name, self.shape, self.read = name, shape, read
         self.canvas: NDArray[Any] | None = None
@@ -42,7 +46,9 @@ class Sheet:
 
     def index(self, plane: int) -> Index:
         position = np.unravel_index(plane, self._stack_shape)
-        return tuple(slice(None) if axis in self.plane_axes else int(at) for axis, at in enumerate(position))
+        return tuple(
+            slice(None) if axis in self.plane_axes else int(at) for axis, at in enumerate(position)
+        )
 
     def planes_in(self, region: Iterable[Any]) -> list[int]:
         """The planes that an index of the canvas touches: for each axis, a number, a slice or an array."""
@@ -50,7 +56,9 @@ class Sheet:
             [0] if axis in self.plane_axes else np.unique(np.arange(size)[at])
             for axis, (size, at) in enumerate(zip(self.shape, region, strict=True))
         ]
-        return [int(np.ravel_multi_index(position, self._stack_shape)) for position in product(*spans)]
+        return [
+            int(np.ravel_multi_index(position, self._stack_shape)) for position in product(*spans)
+        ]
 
     def open_canvas(self) -> NDArray[Any]:
         self.canvas = np.zeros(self.shape, np.uint8)
@@ -82,7 +90,9 @@ class Sheet:
         """A hand edit that does not come from napari's tools."""
         self.notice_edits(plane)
         record = self.records[plane]
-        labels = np.where(where, np.min_scalar_type(value).type(value), record.labels(self.plane_shape))
+        labels = np.where(
+            where, np.min_scalar_type(value).type(value), record.labels(self.plane_shape)
+        )
         self._set_edits(plane, labels, where)
         self._draw(plane)
         self.changed.emit(Place(self, plane))
@@ -126,16 +136,22 @@ class Sheet:
         by_hand = np.zeros(self.shape, bool)
         for plane, record in enumerate(self.records):
             if record.accepted_at or record.edits:
-                by_hand[self.index(plane)] = record.edits.unpack() > 0 if record.edits and not record.accepted_at else 1
+                by_hand[self.index(plane)] = (
+                    record.edits.unpack() > 0 if record.edits and not record.accepted_at else 1
+                )
         self._start(plane_axes)
         for plane in range(len(self)):
             labels = self.canvas[self.index(plane)]
-            self.records[plane] = Record(Prediction(Packed.of(labels)), edits_of(labels, by_hand[self.index(plane)]))
+            self.records[plane] = Record(
+                Prediction(Packed.of(labels)), edits_of(labels, by_hand[self.index(plane)])
+            )
 
     def _start(self, plane_axes: tuple[int, int]) -> None:
         self.plane_axes = (plane_axes[0] % len(self.shape), plane_axes[1] % len(self.shape))
         self.plane_shape = tuple(self.shape[axis] for axis in self.plane_axes)
-        self._stack_shape = tuple(1 if axis in self.plane_axes else size for axis, size in enumerate(self.shape))
+        self._stack_shape = tuple(
+            1 if axis in self.plane_axes else size for axis, size in enumerate(self.shape)
+        )
         self.records = [Record()] * math.prod(self._stack_shape)
         self.history, self._stroke = History(), Step("edits")
         self._touched: dict[int, NDArray[np.bool_]] = {}
@@ -143,7 +159,9 @@ class Sheet:
     def notice_edits(self, plane: int) -> None:
         if self.canvas is not None:
             labels = self.canvas[self.index(plane)]
-            by_hand = (labels != self.records[plane].labels(self.plane_shape)) | self._touched.pop(plane, False)
+            by_hand = (labels != self.records[plane].labels(self.plane_shape)) | self._touched.pop(
+                plane, False
+            )
             if by_hand.any():
                 self._set_edits(plane, labels, by_hand)
                 self.changed.emit(Place(self, plane))

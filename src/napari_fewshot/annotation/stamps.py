@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_fewshot.files.atomic import write_atomically
-from napari_fewshot.files.image_file import naming
-from napari_fewshot.files.writing import write_labels
+from napari_fewshot.io.atomic import write_atomically
+from napari_fewshot.io.image_file import naming
+from napari_fewshot.io.writing import write_labels
 
 
 class Stamps:

@@ -10,14 +10,14 @@ from uuid import uuid4
 
 from distributed import Client, KilledWorker, WorkerPlugin, get_worker
 
-from napari_fewshot.backbones.cache import passing_through
 from napari_fewshot.batch.ledger import version
 from napari_fewshot.batch.pieces import Piece, segment_part
-from napari_fewshot.errors import FewshotError, one_line
-from napari_fewshot.files.reading import read_image
+from napari_fewshot.core.errors import FewshotError, one_line
+from napari_fewshot.core.progress import raise_if_cancelled
+from napari_fewshot.features.cache import without_caching
 from napari_fewshot.images.axes import Index, Planes
 from napari_fewshot.images.tiles import Tile
-from napari_fewshot.progress import raise_if_cancelled
+from napari_fewshot.io.reading import read_image
 from napari_fewshot.segmenter import Segmenter
 
 _PLANES_IN_A_TASK = 8
@@ -36,7 +36,9 @@ class Cluster:
         try:
             self._client = Client(address, timeout=10, set_as_default=False)
         except (OSError, ValueError) as error:
-            raise FewshotError(f"Cannot reach the scheduler at {address}: {one_line(error)}") from error
+            raise FewshotError(
+                f"Cannot reach the scheduler at {address}: {one_line(error)}"
+            ) from error
         self._name = f"fewshot-{uuid4().hex}"
         try:
             self._client.register_plugin(_Holder(segmenter), name=self._name)
@@ -59,7 +61,9 @@ class Cluster:
         return max(2 * len(self._client.nthreads()), 4)
 
     def tile_for(self, source: Path, _planes: Planes) -> Tile | None:
-        tile: Tile | None = self._wait(self._submit(_choose_tile, source.resolve(), version(source)))
+        tile: Tile | None = self._wait(
+            self._submit(_choose_tile, source.resolve(), version(source))
+        )
         return tile
 
     def pieces(self, source: Path, planes: Planes, tile: Tile | None) -> Iterator[Piece]:
@@ -83,7 +87,9 @@ class Cluster:
             except TimeoutError:
                 continue
             except KilledWorker as error:
-                raise FewshotError("several workers died on it, perhaps for lack of memory.") from error
+                raise FewshotError(
+                    "several workers died on it, perhaps for lack of memory."
+                ) from error
 
 
 def _parts(planes: Planes, tile: Tile | None) -> Iterator[tuple[list[Index], range]]:
@@ -105,10 +111,14 @@ def _segmenter(name: str) -> Segmenter:
 
 
 def _choose_tile(name: str, source: Path, file_version: str) -> Tile | None:
-    with passing_through():
+    with without_caching():
         return _segmenter(name).predictor.tile_for(_read(source, file_version))
 
 
-def _segment(name: str, source: Path, file_version: str, tile: Tile | None, indices: list[Index], rows: range) -> Any:
-    with passing_through():
-        return list(segment_part(_segmenter(name), _read(source, file_version), tile, indices, rows))
+def _segment(
+    name: str, source: Path, file_version: str, tile: Tile | None, indices: list[Index], rows: range
+) -> Any:
+    with without_caching():
+        return list(
+            segment_part(_segmenter(name), _read(source, file_version), tile, indices, rows)
+        )

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from napari_fewshot.files.atomic import write_atomically
+from napari_fewshot.io.atomic import write_atomically
 
 FOLDER = ".fewshot"
 
@@ -35,7 +35,9 @@ class Ledger:
 
     def is_finished(self, recipe: str) -> bool:
         files = self.entry.checksums.items()
-        return self.entry.recipe == recipe and all(checksum(self._output / name) == sums[0] for name, sums in files)
+        return self.entry.recipe == recipe and all(
+            checksum(self._output / name) == sums[0] for name, sums in files
+        )
 
     def may_replace(self, path: Path) -> bool:
         return not path.exists() or checksum(path) in self.entry.checksums.get(path.name, [])
@@ -56,9 +58,14 @@ def checksum(path: Path) -> str:
     digest = hashlib.sha256()
     for file in _files(path):
         with file.open("rb") as content:
-            digest.update(str(file.relative_to(path)).encode() + hashlib.file_digest(content, "sha256").digest())
+            digest.update(
+                str(file.relative_to(path)).encode()
+                + hashlib.file_digest(content, "sha256").digest()
+            )
     return digest.hexdigest()
 
 
 def _files(path: Path) -> list[Path]:
-    return [file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()]
+    return [
+        file for file in (sorted(path.rglob("*")) if path.is_dir() else [path]) if file.is_file()
+    ]

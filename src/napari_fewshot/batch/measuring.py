@@ -8,12 +8,19 @@ import numpy as np
 
 from napari_fewshot.arguments import ChannelAxis, PixelSize, as_pair
 from napari_fewshot.batch.inputs import SUBFOLDER, result_stems
-from napari_fewshot.errors import FewshotError, about
-from napari_fewshot.files.reading import list_images, stem_of
+from napari_fewshot.core.errors import FewshotError, about
+from napari_fewshot.core.progress import report
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.examples import whole_numbers
-from napari_fewshot.images.measurements import GROUPINGS, Grouping, LabelledPlane, Measurements, Row, table_of
-from napari_fewshot.progress import report
+from napari_fewshot.images.measurements import (
+    GROUPINGS,
+    Grouping,
+    LabelledPlane,
+    Measurements,
+    Row,
+    table_of,
+)
+from napari_fewshot.io.reading import list_images, stem_of
 
 
 def measure(
@@ -39,7 +46,9 @@ def measure(
     -------
     rows : list of dict
     """
-    return table_of([_measure(*as_pair(image, labels, channel_axis, pixel_size), by, {})], class_names or {})
+    return table_of(
+        [_measure(*as_pair(image, labels, channel_axis, pixel_size), by, {})], class_names or {}
+    )
 
 
 def measure_files(
@@ -47,7 +56,9 @@ def measure_files(
 ) -> tuple[list[Measurements], list[str]]:
     """Each file's mask is in `folder`, named as a run or a project names it. Also returns why any file failed."""
     if any(file.parent.resolve() == folder.resolve() for file in files):
-        raise FewshotError(f"{folder} holds the images. Name the folder of their masks, such as {folder / SUBFOLDER}.")
+        raise FewshotError(
+            f"{folder} holds the images. Name the folder of their masks, such as {folder / SUBFOLDER}."
+        )
     measured, errors = [], []
     masks: dict[str, list[Path]] = {}
     for mask in list_images(folder):
@@ -57,7 +68,9 @@ def measure_files(
         try:
             if len(found := masks.get(file.name) or masks.get(stem, [])) != 1:
                 raise FewshotError(f"{folder} has {len(found) or 'no'} masks named {stem}.")
-            measured.append(_measure(*as_pair(file, found[0], "auto", pixel_size), by, {"image": file.name}))
+            measured.append(
+                _measure(*as_pair(file, found[0], "auto", pixel_size), by, {"image": file.name})
+            )
         except FewshotError as error:
             errors.append(about(file, error))
     return measured, errors
@@ -68,7 +81,11 @@ def _measure(image: Planes, labels: Any, by: Grouping, columns: Row) -> Measurem
         raise FewshotError(f"Cannot measure by {by!r}. Choose from: {', '.join(GROUPINGS)}.")
     image.check_fits(labels)
     planes = (
-        LabelledPlane(index, whole_numbers(np.ma.filled(np.asanyarray(labels[index]), 0)), columns | {"plane": number})
+        LabelledPlane(
+            index,
+            whole_numbers(np.ma.filled(np.asanyarray(labels[index]), 0)),
+            columns | {"plane": number},
+        )
         for number, index in enumerate(image.indices())
     )
     return Measurements(image, planes, by)

@@ -29,7 +29,9 @@ class Here:
         return self._segmenter.predictor.tile_for(planes)
 
     def pieces(self, _source: Path, planes: Planes, tile: Tile | None) -> Iterator[Piece]:
-        return segment_part(self._segmenter, planes, tile, planes.indices(), range(planes.plane_shape[0]))
+        return segment_part(
+            self._segmenter, planes, tile, planes.indices(), range(planes.plane_shape[0])
+        )
 
 
 def segment_part(
@@ -38,7 +40,9 @@ def segment_part(
     """`rows` counts only for tiles."""
     segmenter.predictor.assume_tile(planes, tile)
     if tile is None:
-        for result in segmenter.predictor.predict_planes([planes], ((0, index) for index in indices)):
+        for result in segmenter.predictor.predict_planes(
+            [planes], ((0, index) for index in indices)
+        ):
             yield Piece(result.index, 0, result.labels, result.doubt)
         return
     for index in indices:

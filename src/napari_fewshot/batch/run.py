@@ -17,15 +17,15 @@ from napari_fewshot.batch.inputs import find_inputs, result_stems, results_folde
 from napari_fewshot.batch.ledger import Entry, Ledger, version
 from napari_fewshot.batch.pieces import Here
 from napari_fewshot.batch.report import Outcome, write_report, write_thumbnail
-from napari_fewshot.errors import FewshotError, about, not_installed
-from napari_fewshot.files.atomic import remove, replacing
-from napari_fewshot.files.image_file import ImageFile
-from napari_fewshot.files.polygons import check_can_save_polygons, save_polygons
-from napari_fewshot.files.reading import open_image, read_labels
+from napari_fewshot.core.errors import FewshotError, about, not_installed
+from napari_fewshot.core.progress import handing_over, report
 from napari_fewshot.images.axes import Index, Planes
 from napari_fewshot.images.labels import label_dtype
 from napari_fewshot.images.units import area_of_a_pixel
-from napari_fewshot.progress import handing_over, report
+from napari_fewshot.io.atomic import remove, replacing
+from napari_fewshot.io.image_file import ImageFile
+from napari_fewshot.io.polygons import check_can_save_polygons, save_polygons
+from napari_fewshot.io.reading import open_image, read_labels
 from napari_fewshot.segmenter import Segmenter
 
 if TYPE_CHECKING:
@@ -43,8 +43,14 @@ def segment_files(
     scheduler: str | None = None,
 ) -> list[Outcome]:
     """What `fewshot segment` does. Each outcome has a `source`, a `status`, and a `result` or an `error`."""
-    files = find_inputs([Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(each) for each in inputs])
-    return list(FolderRun(segmenter, results_folder(files, Path(output)), polygons, scheduler).segment(files))
+    files = find_inputs(
+        [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(each) for each in inputs]
+    )
+    return list(
+        FolderRun(segmenter, results_folder(files, Path(output)), polygons, scheduler).segment(
+            files
+        )
+    )
 
 
 @dataclass(frozen=True)
@@ -61,7 +67,11 @@ class FolderRun:
         stems = result_stems(files)
         outcomes: list[Outcome] = []
         with ExitStack() as stack:
-            engine = stack.enter_context(self._connect(self.scheduler)) if self.scheduler else Here(self.segmenter)
+            engine = (
+                stack.enter_context(self._connect(self.scheduler))
+                if self.scheduler
+                else Here(self.segmenter)
+            )
             stack.callback(write_report, self.output, outcomes, self.segmenter.classes)
             pool = stack.enter_context(ThreadPoolExecutor(engine.files_at_once))
             in_watch = stack.enter_context(handing_over())
@@ -84,10 +94,10 @@ class FolderRun:
         return Cluster(self.segmenter, address)
 
     def _try(self, engine: "Here | Cluster", source: Path, stem: str) -> Outcome:
-        from napari_fewshot.backbones.cache import passing_through
+        from napari_fewshot.features.cache import without_caching
 
         try:
-            with passing_through():
+            with without_caching():
                 return self._segment(engine, source, stem)
         except (FewshotError, OSError) as error:
             return Outcome(source, "failed", error=about(source, error))
@@ -109,17 +119,26 @@ class FolderRun:
             drafts = {path: stack.enter_context(replacing(path)) for path in paths}
             image.write_result(drafts[result], labels)
             if self.polygons:
-                save_polygons(drafts[paths[1]], labels, image, self.segmenter.class_names, drafts[result])
+                save_polygons(
+                    drafts[paths[1]], labels, image, self.segmenter.class_names, drafts[result]
+                )
             write_thumbnail(ledger.thumbnail, image.planes, labels, worst, self.segmenter.predictor)
             if not all(map(ledger.may_replace, paths)):  # Corrected in the meantime.
                 for draft in drafts.values():
                     remove(draft)
                 return self._keep(source, image, ledger, *paths)
-            ledger.record(entry.model_copy(update={"recipe": recipe, "note": image.left_out}), drafts)
+            ledger.record(
+                entry.model_copy(update={"recipe": recipe, "note": image.left_out}), drafts
+            )
         return Outcome(source, "written", result, ledger.entry, ledger.thumbnail)
 
     def _keep(
-        self, source: Path, image: ImageFile, ledger: Ledger, mask: Path, polygons: Path | None = None
+        self,
+        source: Path,
+        image: ImageFile,
+        ledger: Ledger,
+        mask: Path,
+        polygons: Path | None = None,
     ) -> Outcome:
         """The table and the polygons follow a corrected mask."""
         kept, labels = polygons if polygons and ledger.may_replace(mask) else mask, None
@@ -138,9 +157,15 @@ class FolderRun:
 
     def _entry(self, planes: Planes, counts: NDArray[Any], **more: Any) -> Entry:
         area, unit = area_of_a_pixel(planes.pixel_size)
-        return Entry(areas=dict(zip(self.segmenter.classes, (counts * area).tolist(), strict=True)), unit=unit, **more)
+        return Entry(
+            areas=dict(zip(self.segmenter.classes, (counts * area).tolist(), strict=True)),
+            unit=unit,
+            **more,
+        )
 
-    def _predict(self, engine: "Here | Cluster", source: Path, planes: Planes) -> tuple[Any, Entry, Index]:
+    def _predict(
+        self, engine: "Here | Cluster", source: Path, planes: Planes
+    ) -> tuple[Any, Entry, Index]:
         """The labels, their figures, and the most doubtful plane."""
         classes, tile = self.segmenter.classes, engine.tile_for(source, planes)
         labels, counts = _empty_labels(planes.shape, label_dtype(classes)), np.zeros(len(classes))
@@ -152,9 +177,16 @@ class FolderRun:
             doubts.setdefault(piece.plane[:-2], []).append((piece.doubt, found.sum() + 1))
             if len(planes) > 1 and not tile:
                 report("Planes", len(doubts), len(planes))
-        means = {at: float(np.average(np.array(e)[:, 0], weights=np.array(e)[:, 1])) for at, e in doubts.items()}
+        means = {
+            at: float(np.average(np.array(e)[:, 0], weights=np.array(e)[:, 1]))
+            for at, e in doubts.items()
+        }
         worst = max(means, key=means.__getitem__)
-        return labels, self._entry(planes, counts, doubt=means[worst], tile=tile), (*worst, slice(None), slice(None))
+        return (
+            labels,
+            self._entry(planes, counts, doubt=means[worst], tile=tile),
+            (*worst, slice(None), slice(None)),
+        )
 
 
 def _empty_labels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
@@ -163,4 +195,6 @@ def _empty_labels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return np.zeros(shape, dtype)
     import zarr
 
-    return zarr.zeros(shape, dtype=dtype, chunks=(*[1] * (len(shape) - 2), 512, min(shape[-1], 4096)))
+    return zarr.zeros(
+        shape, dtype=dtype, chunks=(*[1] * (len(shape) - 2), 512, min(shape[-1], 4096))
+    )

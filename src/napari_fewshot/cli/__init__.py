@@ -17,8 +17,8 @@ from napari_fewshot.cli.options import (
     threshold_option,
 )
 from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.atomic import check_can_write_in, write_atomically
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.io.atomic import check_can_write_in, write_atomically
 from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 
@@ -29,15 +29,22 @@ _PATH = click.Path(path_type=Path)
 _References = tuple[tuple[Path, Path], ...]
 
 
-@click.group(cls=OneLineErrors, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.group(
+    cls=OneLineErrors,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(package_name="napari-fewshot")
 def main() -> None:
     """Label one or a few images and get the rest segmented."""
-    atexit.register(gc.freeze)  # Else Python spends most of a second on PyTorch's objects as it ends.
+    atexit.register(
+        gc.freeze
+    )  # Else Python spends most of a second on PyTorch's objects as it ends.
 
 
 @main.command()
-@click.option("-o", "--output", type=_PATH, default="fewshot-demo", help="Where to write, if no window opens.")
+@click.option(
+    "-o", "--output", type=_PATH, default="fewshot-demo", help="Where to write, if no window opens."
+)
 @click.option("--no-window", is_flag=True, help="Write files even if there is a display.")
 def demo(output: Path, no_window: bool) -> None:
     """Segment a sample, in napari or into files."""
@@ -54,7 +61,15 @@ def demo(output: Path, no_window: bool) -> None:
 
 
 @main.command()
-@click.option("-o", "--output", type=_PATH, default="samples", show_default=True, metavar="DIR", help="A new folder.")
+@click.option(
+    "-o",
+    "--output",
+    type=_PATH,
+    default="samples",
+    show_default=True,
+    metavar="DIR",
+    help="A new folder.",
+)
 def samples(output: Path) -> None:
     """Write synthetic photos, a stack and a scene to try things on."""
     from napari_fewshot.sample.files import write_samples
@@ -65,7 +80,9 @@ def samples(output: Path) -> None:
 
 @main.command()
 @reference_option(required=True)
-@click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write.")
+@click.option(
+    "-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write."
+)
 @threshold_option
 @class_names_option
 @method_options
@@ -81,10 +98,16 @@ def fit(references: _References, output: Path, **options: Any) -> None:
 @main.command()
 @click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
 @reference_option(required=False)
-@click.option("--model", type=_PATH, metavar="FILE", help="A saved segmenter, in place of references.")
-@click.option("-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results.")
+@click.option(
+    "--model", type=_PATH, metavar="FILE", help="A saved segmenter, in place of references."
+)
+@click.option(
+    "-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results."
+)
 @click.option("--polygons", is_flag=True, help="Also write GeoJSON, for QGIS or QuPath.")
-@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this dask.distributed cluster.")
+@click.option(
+    "--scheduler", metavar="ADDRESS", help="Spread the work over this dask.distributed cluster."
+)
 @threshold_option
 @class_names_option
 @method_options
@@ -103,7 +126,9 @@ def segment(
     from napari_fewshot.batch.run import FolderRun
 
     if bool(references) == bool(model):
-        raise FewshotError("Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE).")
+        raise FewshotError(
+            "Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE)."
+        )
     files = find_inputs(inputs, [labels for _, labels in references])
     output, outcomes = results_folder(files, output), []
     with progress_bars() as say:
@@ -114,7 +139,9 @@ def segment(
             if outcome.error:
                 say(f"Error: {outcome.error}")
             elif outcome.status == "kept":
-                say(f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result.")
+                say(
+                    f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result."
+                )
             elif outcome.entry.note:
                 say(outcome.entry.note)
     click.echo(summarise(outcomes, output))
@@ -124,19 +151,33 @@ def segment(
 
 @main.command()
 @click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
-@click.option("--masks", type=_PATH, required=True, metavar="DIR", help="The folder with their masks.")
-@click.option("-o", "--output", type=_PATH, required=True, metavar="FILE", help="The CSV file to write.")
-@click.option("--pixel-size", type=float, metavar="METRES", help="Such as 0.5e-6.  [default: what each file says]")
+@click.option(
+    "--masks", type=_PATH, required=True, metavar="DIR", help="The folder with their masks."
+)
+@click.option(
+    "-o", "--output", type=_PATH, required=True, metavar="FILE", help="The CSV file to write."
+)
+@click.option(
+    "--pixel-size",
+    type=float,
+    metavar="METRES",
+    help="Such as 0.5e-6.  [default: what each file says]",
+)
 @grouping_option
 @class_names_option
 def measure(
-    inputs: tuple[Path, ...], masks: Path, output: Path, pixel_size: float | None, by: Any, class_names: Any
+    inputs: tuple[Path, ...],
+    masks: Path,
+    output: Path,
+    pixel_size: float | None,
+    by: Any,
+    class_names: Any,
 ) -> None:
     """Make a table of counts, areas and intensities from masks."""
     from napari_fewshot.batch.inputs import find_inputs
     from napari_fewshot.batch.measuring import measure_files
-    from napari_fewshot.files.tables import write_csv
     from napari_fewshot.images.measurements import table_of
+    from napari_fewshot.io.tables import write_csv
 
     _check_output(output, ".csv")
     with progress_bars() as say:
@@ -145,17 +186,35 @@ def measure(
             say(f"Error: {error}")
     if measured:
         write_csv(output, rows := table_of(measured, dict(class_names)))
-        click.echo(f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(measured) + len(errors)} images.")
+        click.echo(
+            f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(measured) + len(errors)} images."
+        )
     if errors:
         raise SystemExit(1)
 
 
 @main.command()
 @click.argument("dataset", type=_PATH)
-@click.option("--shots", type=click.IntRange(1), default=1, show_default=True, help="References in each episode.")
-@click.option("--episodes", type=click.IntRange(1), help="Run only this many. The classes take turns.")
-@click.option("--episode-seed", type=click.IntRange(0), default=0, show_default=True, help="For random episodes.")
-@click.option("--fold", type=click.IntRange(0, 3), default=0, show_default=True, help="Of COCO-20i.")
+@click.option(
+    "--shots",
+    type=click.IntRange(1),
+    default=1,
+    show_default=True,
+    help="References in each episode.",
+)
+@click.option(
+    "--episodes", type=click.IntRange(1), help="Run only this many. The classes take turns."
+)
+@click.option(
+    "--episode-seed",
+    type=click.IntRange(0),
+    default=0,
+    show_default=True,
+    help="For random episodes.",
+)
+@click.option(
+    "--fold", type=click.IntRange(0, 3), default=0, show_default=True, help="Of COCO-20i."
+)
 @click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Also write the scores here.")
 @method_options
 def evaluate(
@@ -175,7 +234,13 @@ def evaluate(
         _check_output(json_file, ".json")
     with progress_bars():
         scores = run.evaluate(
-            dataset, method or DEFAULT_METHOD, given(options), shots=shots, limit=episodes, seed=episode_seed, fold=fold
+            dataset,
+            method or DEFAULT_METHOD,
+            given(options),
+            shots=shots,
+            limit=episodes,
+            seed=episode_seed,
+            fold=fold,
         )
     print_report(scores)
     if json_file:
@@ -184,9 +249,25 @@ def evaluate(
 
 @main.command()
 @click.argument("dataset", type=_PATH)
-@click.option("-o", "--output", type=_PATH, default="pretrained.fewshot", show_default=True, metavar="FILE")
-@click.option("--steps", metavar="VALUE", help=f"Batches of four episodes.  [default: {PRETRAINING_STEPS}]")
-@setting_options(["preset", "device", "cache_dir", "encoder", "backbone", "size", "learning_rate", "start", "seed"])
+@click.option(
+    "-o", "--output", type=_PATH, default="pretrained.fewshot", show_default=True, metavar="FILE"
+)
+@click.option(
+    "--steps", metavar="VALUE", help=f"Batches of four episodes.  [default: {PRETRAINING_STEPS}]"
+)
+@setting_options(
+    [
+        "preset",
+        "device",
+        "cache_dir",
+        "encoder",
+        "backbone",
+        "size",
+        "learning_rate",
+        "start",
+        "seed",
+    ]
+)
 def pretrain(dataset: Path, output: Path, **options: Any) -> None:
     """Meta-train MPA, as a start for adapting. DATASET has images/ and masks/."""
     from napari_fewshot import pretraining
@@ -207,10 +288,18 @@ def _segmenter(
 ) -> "Segmenter":
     from napari_fewshot.segmenter import fit, load
 
-    segmenter = load(model, **given(options)) if model else fit(references, method or DEFAULT_METHOD, **given(options))
+    segmenter = (
+        load(model, **given(options))
+        if model
+        else fit(references, method or DEFAULT_METHOD, **given(options))
+    )
     if method not in (None, segmenter.method):
-        raise FewshotError(f"{model} was fitted with {segmenter.method}, not {method}. Leave out --method.")
-    return segmenter.adjusted(threshold=threshold, class_names=segmenter.class_names | dict(class_names))
+        raise FewshotError(
+            f"{model} was fitted with {segmenter.method}, not {method}. Leave out --method."
+        )
+    return segmenter.adjusted(
+        threshold=threshold, class_names=segmenter.class_names | dict(class_names)
+    )
 
 
 def _describe(segmenter: "Segmenter") -> str:

@@ -9,15 +9,17 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from napari_fewshot.files.atomic import write_atomically
-from napari_fewshot.files.writing import write_labels
 from napari_fewshot.images.labels import overlay
+from napari_fewshot.io.atomic import write_atomically
+from napari_fewshot.io.writing import write_labels
 from napari_fewshot.sample import coins
 from napari_fewshot.segmenter import fit
 
 
 def why_no_window() -> str | None:
-    if sys.platform == "linux" and not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+    if sys.platform == "linux" and not (
+        os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    ):
         return "there is no display"
     if not (find_spec("PyQt6") or find_spec("PySide6")):
         return "Qt is not installed (pip install PyQt6)"
@@ -33,6 +35,8 @@ def write_demo(folder: Path) -> tuple[Path, Path]:
 
     tiles = overlay(np.repeat(stack[..., None], 3, axis=-1), labels)
     content = BytesIO()
-    Image.fromarray(np.vstack([np.hstack(list(row)) for row in np.split(tiles, 3)])).save(content, "PNG")
+    Image.fromarray(np.vstack([np.hstack(list(row)) for row in np.split(tiles, 3)])).save(
+        content, "PNG"
+    )
     write_atomically(picture, content.getvalue())
     return masks, picture

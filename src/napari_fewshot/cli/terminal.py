@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.progress import Progress, watch
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import Progress, watch
 
 if TYPE_CHECKING:
     from rich.progress import TaskID
@@ -49,14 +49,22 @@ def progress_bars() -> Iterator[Callable[[str], None]]:
             rows[is_outer] = (update.task, bars.add_task(update.task, total=None, count=""))
         counted = f"{update.done}/{update.total}" if update.total else ""
         counted += "".join(f"  {name} {value:.3g}" for name, value in update.figures.items())
-        bars.update(rows[is_outer][1], completed=update.done, total=update.total or None, count=counted)
+        bars.update(
+            rows[is_outer][1], completed=update.done, total=update.total or None, count=counted
+        )
         # A log file gets no bars, but should still say why nothing seems to happen.
-        if not console.is_terminal and update.task.startswith("Downloading") and update.task not in announced:
+        if (
+            not console.is_terminal
+            and update.task.startswith("Downloading")
+            and update.task not in announced
+        ):
             announced.add(update.task)
             console.print(update.task.removesuffix(" (MB)"))
 
     with (
-        progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bars,
+        progress.Progress(
+            *columns, console=console, transient=True, disable=not console.is_terminal
+        ) as bars,
         watch(show),
     ):
         yield console.print
@@ -74,11 +82,18 @@ def print_report(report: "Report") -> None:
         table.add_row(each.name, *_cells(each))
     table.add_row("all", *_cells(report), style="bold")
     console = Console(markup=False, highlight=False, emoji=False)
-    console.print(f"{report.method}, preset {report.settings['preset']}, {report.shots}-shot, on {report.device}")
+    console.print(
+        f"{report.method}, preset {report.settings['preset']}, {report.shots}-shot, on {report.device}"
+    )
     console.print(table)
 
 
 def _cells(summary: "Summary") -> list[str]:
-    figures = [(summary.episodes, 0), (summary.miou, 1), (summary.fb_iou, 1), (summary.false_area, 1)]
+    figures = [
+        (summary.episodes, 0),
+        (summary.miou, 1),
+        (summary.fb_iou, 1),
+        (summary.false_area, 1),
+    ]
     figures += [(summary.seconds_per_fit, 2), (summary.seconds_per_image, 2)]
     return ["-" if value is None else f"{value:.{digits}f}" for value, digits in figures]

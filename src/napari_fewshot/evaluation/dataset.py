@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, PositiveInt, TypeAdapter, ValidationError
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.reading import list_images, read_image, read_labels
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.examples import MAX_CLASSES
-from napari_fewshot.progress import report
+from napari_fewshot.io.reading import list_images, read_image, read_labels
 
 Content = TypeVar("Content")
 
@@ -34,12 +34,22 @@ class Dataset:
         self._images, self._masks = _by_key(folder / "images"), _by_key(folder / "masks")
         self.keys = [key for key in self._images if key in self._masks]
         if not self.keys:
-            raise FewshotError(f"No image in {folder / 'images'} has a mask of the same name in {folder / 'masks'}.")
+            raise FewshotError(
+                f"No image in {folder / 'images'} has a mask of the same name in {folder / 'masks'}."
+            )
         self._names = _read_json(folder / "classes.json", TypeAdapter(dict[int, str])) or {}
-        self.fixed_classes = _read_json(folder / "episodes.json", TypeAdapter(list[FixedClass])) or []
-        named = {key for entry in self.fixed_classes for key in entry.references + entry.queries + entry.absent}
+        self.fixed_classes = (
+            _read_json(folder / "episodes.json", TypeAdapter(list[FixedClass])) or []
+        )
+        named = {
+            key
+            for entry in self.fixed_classes
+            for key in entry.references + entry.queries + entry.absent
+        }
         if lacking := named.difference(self.keys):
-            raise FewshotError(f"{folder / 'episodes.json'} names {min(lacking)}, which lacks an image or a mask.")
+            raise FewshotError(
+                f"{folder / 'episodes.json'} names {min(lacking)}, which lacks an image or a mask."
+            )
 
     def class_name(self, label: int) -> str:
         return self._names.get(label, str(label))
@@ -61,7 +71,9 @@ class Dataset:
             report("Reading masks", done, len(self.keys))
             values = np.unique(read_labels(self._masks[key]))
             if len(values) > MAX_CLASSES + 1:
-                raise FewshotError(f"{self._masks[key]} holds {len(values)} values. A mask needs one value a class.")
+                raise FewshotError(
+                    f"{self._masks[key]} holds {len(values)} values. A mask needs one value a class."
+                )
             for value in values[values > 0] if len(values) > 1 else []:
                 showing.setdefault(int(value), []).append(key)
         return dict(sorted(showing.items()))
@@ -69,14 +81,18 @@ class Dataset:
     def version(self) -> list[Any]:
         """Changes whenever an image or a mask does."""
         files = [*self._images.values(), *self._masks.values()]
-        return [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+        return [
+            (str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files
+        ]
 
 
 def _by_key(folder: Path) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for file in list_images(folder):
         if files.setdefault(file.stem, file) != file:
-            raise FewshotError(f"{file} and {files[file.stem].name} share a name, so they cannot be paired.")
+            raise FewshotError(
+                f"{file} and {files[file.stem].name} share a name, so they cannot be paired."
+            )
     return files
 
 

@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.evaluation.dataset import Dataset
 
 RANDOM_EPISODES = 600
@@ -31,15 +31,25 @@ def list_episodes(dataset: Dataset, shots: int, limit: int | None, seed: int) ->
 
 def draw_episodes(dataset: Dataset, shots: int, count: int, seed: int) -> list[Episode]:
     """Episode e has class e mod C, one query, and references that differ from it."""
-    classes = [(label, keys) for label, keys in dataset.keys_by_class().items() if len(keys) > shots]
+    classes = [
+        (label, keys) for label, keys in dataset.keys_by_class().items() if len(keys) > shots
+    ]
     if not classes:
-        raise FewshotError(f"No class in {dataset.folder} is in {shots + 1} images, as {shots}-shot episodes need.")
+        raise FewshotError(
+            f"No class in {dataset.folder} is in {shots + 1} images, as {shots}-shot episodes need."
+        )
     random = np.random.default_rng(seed)
     episodes = []
     for number in range(count):
         label, keys = classes[number % len(classes)]
-        query, *references = (keys[each] for each in random.choice(len(keys), shots + 1, replace=False))
-        episodes.append(Episode(number % len(classes), dataset.class_name(label), label, tuple(references), (query,)))
+        query, *references = (
+            keys[each] for each in random.choice(len(keys), shots + 1, replace=False)
+        )
+        episodes.append(
+            Episode(
+                number % len(classes), dataset.class_name(label), label, tuple(references), (query,)
+            )
+        )
     return episodes
 
 
@@ -49,7 +59,17 @@ def _fixed(dataset: Dataset, shots: int) -> list[Episode]:
     for number, entry in enumerate(dataset.fixed_classes):
         name = entry.name or dataset.class_name(entry.label)
         if shots > len(entry.references):
-            raise FewshotError(f"episodes.json gives {name} {len(entry.references)} references, not {shots}.")
-        groups = [entry.references[start : start + shots] for start in range(0, len(entry.references), shots)]
-        per_class.append([Episode(number, name, entry.label, group, entry.queries, entry.absent) for group in groups])
+            raise FewshotError(
+                f"episodes.json gives {name} {len(entry.references)} references, not {shots}."
+            )
+        groups = [
+            entry.references[start : start + shots]
+            for start in range(0, len(entry.references), shots)
+        ]
+        per_class.append(
+            [
+                Episode(number, name, entry.label, group, entry.queries, entry.absent)
+                for group in groups
+            ]
+        )
     return [episode for turn in zip_longest(*per_class) for episode in turn if episode]

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from napari_fewshot.evaluation.episodes import Episode
 from napari_fewshot.evaluation.scores import Tally
-from napari_fewshot.files.atomic import write_atomically
+from napari_fewshot.io.atomic import write_atomically
 
 
 class Journal:

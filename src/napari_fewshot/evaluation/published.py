@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_fewshot.errors import FewshotError, not_installed
+from napari_fewshot.core.errors import FewshotError, not_installed
+from napari_fewshot.core.progress import report
 from napari_fewshot.evaluation.dataset import Dataset
-from napari_fewshot.files.image_file import naming
-from napari_fewshot.files.reading import read_image
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.labels import resize_mask
-from napari_fewshot.progress import report
+from napari_fewshot.io.image_file import naming
+from napari_fewshot.io.reading import read_image
 
 
 def open_dataset(folder: Path, fold: int = 0) -> Dataset:
@@ -48,7 +48,9 @@ class _Published(Dataset, ABC):
                 self._images[key], self._masks[key] = image, mask
         self.keys = sorted(self._images)
         if not self.keys:
-            raise FewshotError(f"{folder} looks like {type(self).__name__}, but no image in it has a mask.")
+            raise FewshotError(
+                f"{folder} looks like {type(self).__name__}, but no image in it has a mask."
+            )
 
     @abstractmethod
     def _pairs(self) -> Iterator[tuple[str, Path, Path]]: ...
@@ -77,11 +79,20 @@ class _Published(Dataset, ABC):
 
 class Isic(_Published):
     def _pairs(self) -> Iterator[tuple[str, Path, Path]]:
-        rows = [row for file in sorted(self.folder.glob("*.csv")) for row in _rows(file) if {"ID", "Class"} <= set(row)]
+        rows = [
+            row
+            for file in sorted(self.folder.glob("*.csv"))
+            for row in _rows(file)
+            if {"ID", "Class"} <= set(row)
+        ]
         if not rows:
-            raise FewshotError(f"Put the CSV that gives each lesion's ID and Class into {self.folder}.")
+            raise FewshotError(
+                f"Put the CSV that gives each lesion's ID and Class into {self.folder}."
+            )
         self._names = dict(enumerate(sorted({row["Class"] for row in rows}), start=1))
-        self._classes = {row["ID"]: list(self._names.values()).index(row["Class"]) + 1 for row in rows}
+        self._classes = {
+            row["ID"]: list(self._names.values()).index(row["Class"]) + 1 for row in rows
+        }
         for key in self._classes:
             mask = self.folder / "ISIC2018_Task1_Training_GroundTruth" / f"{key}_segmentation.png"
             yield key, self.folder / "ISIC2018_Task1-2_Training_Input" / f"{key}.jpg", mask
@@ -122,7 +133,9 @@ class Fss(_Published):
 
 class Suim(_Published):
     def _pairs(self) -> Iterator[tuple[str, Path, Path]]:
-        self._names = dict(enumerate(["diver", "plant", "wreck", "robot", "reef", "fish", "sea floor"], start=1))
+        self._names = dict(
+            enumerate(["diver", "plant", "wreck", "robot", "reef", "fish", "sea floor"], start=1)
+        )
         for mask in self.folder.glob("masks/*.bmp"):
             yield mask.stem, self.folder / "images" / f"{mask.stem}.jpg", mask
 
@@ -139,7 +152,14 @@ class DeepGlobe(_Published):
     """Cut into 6 x 6 tiles. One counts if it has several classes and each covers over 4.8%, as in PATNet."""
 
     def _pairs(self) -> Iterator[tuple[str, Path, Path]]:
-        self._names = {3: "urban", 6: "agriculture", 5: "rangeland", 2: "forest", 1: "water", 7: "barren"}
+        self._names = {
+            3: "urban",
+            6: "agriculture",
+            5: "rangeland",
+            2: "forest",
+            1: "water",
+            7: "barren",
+        }
         for image in self.folder.glob("train/*_sat.jpg"):
             scene = image.stem.removesuffix("_sat")
             for row, column in np.ndindex(6, 6):
@@ -147,7 +167,11 @@ class DeepGlobe(_Published):
 
     def _labels_of(self, key: str) -> list[int]:
         codes, counts = np.unique(_tile(_codes(self._masks[key]), key), return_counts=True)
-        return codes[codes > 0].tolist() if len(codes) > 1 and counts.min() > 0.048 * counts.sum() else []
+        return (
+            codes[codes > 0].tolist()
+            if len(codes) > 1 and counts.min() > 0.048 * counts.sum()
+            else []
+        )
 
     def read(self, key: str, label: int) -> tuple[Planes, NDArray[np.bool_]]:
         scene, codes = read_image(self._images[key]).array, _codes(self._masks[key])
@@ -166,13 +190,17 @@ class Coco(_Published):
         super().__init__(folder)
 
     def _pairs(self) -> Iterator[tuple[str, Path, Path]]:
-        self._names = {label: self._coco.cats[label]["name"] for label in sorted(self._coco.cats)[self._fold :: 4]}
+        self._names = {
+            label: self._coco.cats[label]["name"]
+            for label in sorted(self._coco.cats)[self._fold :: 4]
+        }
         for number, image in self._coco.imgs.items():
             yield str(number), self.folder / "val2014" / image["file_name"], self._file
 
     def _labels_of(self, key: str) -> list[int]:
         return sorted(
-            {each["category_id"] for each in self._coco.imgToAnns[int(key)] if each["area"] >= 4} & set(self._names)
+            {each["category_id"] for each in self._coco.imgToAnns[int(key)] if each["area"] >= 4}
+            & set(self._names)
         )
 
     def _mask(self, key: str, label: int) -> NDArray[np.bool_]:

@@ -8,15 +8,15 @@ import numpy as np
 from napari.utils.notifications import show_warning
 from napari_builtins.io import napari_write_labels
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.atomic import replacing
-from napari_fewshot.files.formats.pictures import upright
-from napari_fewshot.files.image_file import ImageFile
-from napari_fewshot.files.polygons import save_polygons
-from napari_fewshot.files.reading import open_image, stem_of, suffix_of
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.images.axes import Planes
 from napari_fewshot.images.contrast import stretch_channels
 from napari_fewshot.images.units import in_handy_unit
+from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.formats.pictures import upright
+from napari_fewshot.io.image_file import ImageFile
+from napari_fewshot.io.polygons import save_polygons
+from napari_fewshot.io.reading import open_image, stem_of, suffix_of
 
 SOURCE = "napari-fewshot source"
 """In a layer's metadata: the file of the image that it shows or labels."""
@@ -52,20 +52,37 @@ def layer_of(planes: Planes) -> tuple[Any, dict[str, Any]]:
     import dask.array as da
 
     data, axis = planes.array, planes.channel_axis
-    is_rgb = axis is not None and (planes.channels, data.dtype, axis % data.ndim) == (3, np.uint8, data.ndim - 1)
-    if not isinstance(data, np.ndarray):  # dask reads a whole chunk for any part of it, and for each layer anew.
+    is_rgb = axis is not None and (planes.channels, data.dtype, axis % data.ndim) == (
+        3,
+        np.uint8,
+        data.ndim - 1,
+    )
+    if not isinstance(
+        data, np.ndarray
+    ):  # dask reads a whole chunk for any part of it, and for each layer anew.
         chunks = [1] * len(planes.shape[:-2]) + [1024, 1024]
         if axis is not None:
             chunks.insert(axis % data.ndim, -1 if is_rgb else 1)
-        data = da.from_array(data, chunks, name=False, asarray=False, fancy=False, meta=np.empty(0, data.dtype))
+        data = da.from_array(
+            data, chunks, name=False, asarray=False, fancy=False, meta=np.empty(0, data.dtype)
+        )
     size, unit = in_handy_unit(planes.pixel_size)
     others = len(planes.shape) - 2
-    properties: dict[str, Any] = {"scale": (*[1] * others, *size), "units": (*["pixel"] * others, unit, unit)}
+    properties: dict[str, Any] = {
+        "scale": (*[1] * others, *size),
+        "units": (*["pixel"] * others, unit, unit),
+    }
     if axis is None or is_rgb:
         return data, properties | {"rgb": is_rgb}
     # napari would deal the units out to the channels.
-    properties |= {"channel_axis": axis, "rgb": False, "units": [properties["units"]] * planes.channels}
-    return data, properties | (_as_a_scene(planes) if unit == "meter" and planes.channels >= 3 else {})
+    properties |= {
+        "channel_axis": axis,
+        "rgb": False,
+        "units": [properties["units"]] * planes.channels,
+    }
+    return data, properties | (
+        _as_a_scene(planes) if unit == "meter" and planes.channels >= 3 else {}
+    )
 
 
 def _as_a_scene(planes: Planes) -> dict[str, Any]:
@@ -91,10 +108,14 @@ def write_like_image(name: str, data: Any, attributes: dict[str, Any]) -> list[s
         with suppress(OSError):
             data = upright(np.asarray(data), Path(source))
     image = _image_that_fits(source, data)
-    is_same_format = image is not None and name.lower().replace(".tiff", ".tif").endswith(image.result_suffix)
+    is_same_format = image is not None and name.lower().replace(".tiff", ".tif").endswith(
+        image.result_suffix
+    )
     if not is_same_format and path.suffix != ".geojson":
         if suffix_of(Path(path.name)) in (".nii", ".nii.gz"):
-            raise FewshotError("Only the result for a NIfTI image can be saved as NIfTI, with the same suffix.")
+            raise FewshotError(
+                "Only the result for a NIfTI image can be saved as NIfTI, with the same suffix."
+            )
         # napari may send any labels layer here, by the suffix alone.
         return [str(napari_write_labels(name, data, attributes))]
     labels = np.asarray(data)

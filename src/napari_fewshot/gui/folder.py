@@ -12,7 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QFormLayout, QWidget
 from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
 from napari_fewshot.batch.report import CONTACT_SHEET, TABLE, Outcome, summarise
 from napari_fewshot.batch.run import FolderRun
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.gui.docks import SEGMENT, open_dock
 from napari_fewshot.gui.job_queue import JobQueue, Task
 from napari_fewshot.gui.parts import JobStatus, button, plain_text, was_undocked
@@ -22,7 +22,9 @@ class FolderWidget(QWidget):
     def __init__(self, napari_viewer: Any) -> None:
         super().__init__()
         self._viewer, self.jobs = napari_viewer, JobQueue()
-        self.inputs, self.output = (FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(2))
+        self.inputs, self.output = (
+            FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(2)
+        )
         self.polygons = QCheckBox("Also write polygons (GeoJSON)")
         self.run_button = button("Run", "A rerun resumes, and keeps corrected masks.", self._run)
         self.status = JobStatus(self.jobs, with_cancel=True)
@@ -54,7 +56,9 @@ class FolderWidget(QWidget):
             raise FewshotError("Choose the folder of images, and one for the results.")
         if (segmenter := main.segmenter_bar.as_adjusted) is None:
             raise FewshotError("Run or load a segmenter in 'Segment from examples' first.")
-        inputs, output = (Path(each.line_edit.value.strip()).expanduser() for each in (self.inputs, self.output))
+        inputs, output = (
+            Path(each.line_edit.value.strip()).expanduser() for each in (self.inputs, self.output)
+        )
         polygons, outcomes = self.polygons.isChecked(), list[Outcome]()
 
         def work() -> Iterator[Outcome]:
@@ -64,7 +68,10 @@ class FolderWidget(QWidget):
 
         def ending(was_cancelled: bool) -> str:
             summary = f"{'Cancelled. ' * was_cancelled}{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}."
-            remarks = [of_other_types([inputs]), *(each.error or each.entry.note for each in outcomes)]
+            remarks = [
+                of_other_types([inputs]),
+                *(each.error or each.entry.note for each in outcomes),
+            ]
             return "\n".join([summary, *islice(filter(None, remarks), 4)])
 
         return Task(work, outcomes.append, ending)

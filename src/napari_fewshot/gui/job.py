@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from napari.qt.threading import create_worker
 from qtpy.QtCore import QObject, Signal
 
-from napari_fewshot.errors import CancelledError, FewshotError, one_line
-from napari_fewshot.progress import watch
+from napari_fewshot.core.errors import CancelledError, FewshotError, one_line
+from napari_fewshot.core.progress import watch
 
 
 class Job(QObject):
@@ -45,7 +45,11 @@ class Job(QObject):
 
     def _run(self) -> None:
         try:
-            with watch(self.progressed.emit, cancelled=self._should_stop, finish_early=lambda: self._finishes_early):
+            with watch(
+                self.progressed.emit,
+                cancelled=self._should_stop,
+                finish_early=lambda: self._finishes_early,
+            ):
                 for item in self._work():
                     self.yielded.emit(item)
         except CancelledError:

@@ -6,9 +6,9 @@ from typing import Any
 
 from qtpy.QtCore import QObject, Signal
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import Progress
 from napari_fewshot.gui.job import Job
-from napari_fewshot.progress import Progress
 
 
 @dataclass(frozen=True)

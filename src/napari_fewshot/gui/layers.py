@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from napari.layers import Image, Labels, Shapes
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.images.axes import Channels, Planes
 from napari_fewshot.images.units import in_metres
 
@@ -31,11 +31,18 @@ def _is_channel_of(first: Any, layer: Any) -> bool:
         return False
     # Some readers make every channel additive. There, the next image starts where the colours repeat.
     starts_again = str(first.blending) == "additive" and layer.colormap.name == first.colormap.name
-    return not starts_again and np.allclose(layer.translate, first.translate) and np.allclose(layer.scale, first.scale)
+    return (
+        not starts_again
+        and np.allclose(layer.translate, first.translate)
+        and np.allclose(layer.scale, first.scale)
+    )
 
 
 def channels_of(image: Any, viewer: Any) -> list[Any]:
-    return next((group for group in channel_groups(viewer) if group[0].unique_id == image.unique_id), [image])
+    return next(
+        (group for group in channel_groups(viewer) if group[0].unique_id == image.unique_id),
+        [image],
+    )
 
 
 def image_layers(viewer: Any) -> list[Any]:
@@ -60,7 +67,10 @@ def planes_of(layers: Sequence[Any], viewer: Any) -> Planes:
     """The data of one image's layers, cut into the planes that the viewer shows."""
     own_axes = [axis - (viewer.dims.ndim - layers[0].ndim) for axis in viewer.dims.order]
     first, second = sorted([axis for axis in own_axes if axis >= 0][-2:])
-    size = in_metres([layers[0].scale[axis] for axis in (first, second)], [layers[0].units[a] for a in (first, second)])
+    size = in_metres(
+        [layers[0].scale[axis] for axis in (first, second)],
+        [layers[0].units[a] for a in (first, second)],
+    )
     parts = []
     for layer in layers:
         data = full_resolution(layer)
@@ -75,7 +85,9 @@ def planes_of(layers: Sequence[Any], viewer: Any) -> Planes:
 
 def pixel_area_of(image: Any, axes: tuple[int, int]) -> tuple[float, str]:
     """With its unit, through the layer's whole transform."""
-    origin, *steps = (np.array(image.data_to_world(at)) for at in (np.zeros(image.ndim), *np.eye(image.ndim)))
+    origin, *steps = (
+        np.array(image.data_to_world(at)) for at in (np.zeros(image.ndim), *np.eye(image.ndim))
+    )
     sides = np.array([steps[axis] - origin for axis in axes])
     first, second = (str(image.units[axis]) for axis in axes)
     unit = f"{first}\N{SUPERSCRIPT TWO}" if first == second else f"{first}\N{MIDDLE DOT}{second}"
@@ -84,7 +96,9 @@ def pixel_area_of(image: Any, axes: tuple[int, int]) -> tuple[float, str]:
 
 def placement_of(layer: Any) -> dict[str, Any]:
     """What a new layer needs to lie exactly on this one."""
-    arrays = {name: np.array(getattr(layer, name)) for name in ("scale", "translate", "rotate", "shear")}
+    arrays = {
+        name: np.array(getattr(layer, name)) for name in ("scale", "translate", "rotate", "shear")
+    }
     return arrays | {
         "affine": np.array(layer.affine.affine_matrix),
         "units": tuple(layer.units),
@@ -93,7 +107,11 @@ def placement_of(layer: Any) -> dict[str, Any]:
 
 
 def fits(labels: Any, image: Any) -> bool:
-    return bool(labels.ndim == image.ndim if isinstance(labels, Shapes) else shape_of(labels) == shape_of(image))
+    return bool(
+        labels.ndim == image.ndim
+        if isinstance(labels, Shapes)
+        else shape_of(labels) == shape_of(image)
+    )
 
 
 def evidence(labels: Any, image: Any) -> tuple[bool, int]:
@@ -123,5 +141,7 @@ def image_in_sight(labels: Any, viewer: Any) -> Any | None:
         for image in image_layers(viewer)
         if image.visible and fits(labels, image) and np.allclose(image.translate, labels.translate)
     ]
-    hides_the_rest = under and under[-1].opacity == 1 and str(under[-1].blending) not in ("additive", "minimum")
+    hides_the_rest = (
+        under and under[-1].opacity == 1 and str(under[-1].blending) not in ("additive", "minimum")
+    )
     return under[-1] if hides_the_rest and not viewer.canvas.grid.enabled else None

@@ -19,7 +19,7 @@ from napari_fewshot.annotation.project import Project
 from napari_fewshot.annotation.review import review_order, step_through
 from napari_fewshot.annotation.rounds import Predicted, Round
 from napari_fewshot.annotation.sheet import Place
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.gui.job_queue import JobQueue, Task
 from napari_fewshot.gui.workspace import Workspace
 from napari_fewshot.segmenter import Segmenter
@@ -31,10 +31,17 @@ class Loop(QObject):
     project_changed = Signal()
     _complained = Signal(str)
 
-    def __init__(self, viewer: Any, plan: Callable[[], Plan], machine: Callable[[], dict[str, Any]]) -> None:
+    def __init__(
+        self, viewer: Any, plan: Callable[[], Plan], machine: Callable[[], dict[str, Any]]
+    ) -> None:
         """The two functions give the user's present choices: all of them, and those that describe the machine."""
         super().__init__()
-        self.workspace, self.jobs, self._plan, self.machine = Workspace(viewer), JobQueue(), plan, machine
+        self.workspace, self.jobs, self._plan, self.machine = (
+            Workspace(viewer),
+            JobQueue(),
+            plan,
+            machine,
+        )
         self.is_live = False
         self.is_quick = True
         """Whether the chosen method can be live."""
@@ -61,7 +68,9 @@ class Loop(QObject):
 
     @property
     def has_accepted(self) -> bool:
-        return any(record.accepted_at for sheet in self.workspace.sheets for record in sheet.records)
+        return any(
+            record.accepted_at for sheet in self.workspace.sheets for record in sheet.records
+        )
 
     def abandon(self) -> None:
         """The window is going away, so touch it no more."""
@@ -77,7 +86,9 @@ class Loop(QObject):
         self.jobs.add(self._prepare_round)
 
     def note_stroke(self) -> None:
-        if self.is_live and self.is_quick:  # Later, as napari may announce a stroke before it reaches the data.
+        if (
+            self.is_live and self.is_quick
+        ):  # Later, as napari may announce a stroke before it reaches the data.
             QTimer.singleShot(0, self.run)
 
     def accept(self) -> None:
@@ -109,7 +120,11 @@ class Loop(QObject):
         if threshold != self.threshold:
             self.threshold = threshold
             self._remember(threshold=threshold)
-            if any(place.record.prediction for sheet in self.workspace.sheets for place in sheet.places()):
+            if any(
+                place.record.prediction
+                for sheet in self.workspace.sheets
+                for place in sheet.places()
+            ):
                 self.run(refit=False)
 
     def name_classes(self, names: Mapping[int, str]) -> None:
@@ -131,12 +146,18 @@ class Loop(QObject):
         def ending(cancelled: bool) -> str:
             if cancelled or not (project := self.workspace.project):
                 return "Cancelled."
-            skipped = f" Left out {len(project.skipped)}: {' '.join(project.skipped[:3])}" if project.skipped else ""
+            skipped = (
+                f" Left out {len(project.skipped)}: {' '.join(project.skipped[:3])}"
+                if project.skipped
+                else ""
+            )
             advice = "" if self.has_accepted else " Paint the object on one image, and press A."
             return f"Opened {project.folder.name}.{skipped}{advice}"
 
         if self.close_project():
-            self.jobs.add(lambda: Task(lambda: [Project(folder, self._complained.emit)], self._adopt, ending))
+            self.jobs.add(
+                lambda: Task(lambda: [Project(folder, self._complained.emit)], self._adopt, ending)
+            )
 
     def close_project(self) -> bool:
         """False if it has work that cannot be saved, and so stays open."""
@@ -177,22 +198,33 @@ class Loop(QObject):
         """A few strokes help the probe, but the other methods need whole objects."""
         for view in self.workspace.views.values():
             view.sheet.notice_edits(view.place.plane)
-        return Lessons(plan.references, self.workspace.sheets, with_strokes=learns_quickly(plan.method, plan.segmenter))
+        return Lessons(
+            plan.references,
+            self.workspace.sheets,
+            with_strokes=learns_quickly(plan.method, plan.segmenter),
+        )
 
     def _prepare_round(self) -> Task:
         plan, machine = self._plan(), self.machine()
         learn = replace(plan, segmenter=plan.segmenter or self._segmenter).learn
-        self._remember(method=plan.method, options={n: v for n, v in plan.options.items() if n not in machine})
+        self._remember(
+            method=plan.method, options={n: v for n, v in plan.options.items() if n not in machine}
+        )
         has_new = any(record.state == "new" for sheet in plan.targets for record in sheet.records)
         # An estimate takes several fits, too many to repeat after every correction.
         is_due = has_new or self.expectation is None or self.expectation.iou is None
         estimates = is_due and learns_quickly(plan.method, plan.segmenter)
         round_ = Round(learn, self._lessons(plan), plan.targets, estimates=estimates)
-        self._round, self._round_task = round_, Task(round_.run, partial(self._receive, round_, plan), round_.summary)
+        self._round, self._round_task = (
+            round_,
+            Task(round_.run, partial(self._receive, round_, plan), round_.summary),
+        )
         self._follow_view()
         return self._round_task
 
-    def _receive(self, round_: Round, plan: Plan, item: Segmenter | Expectation | Predicted) -> None:
+    def _receive(
+        self, round_: Round, plan: Plan, item: Segmenter | Expectation | Predicted
+    ) -> None:
         if round_ is not self._round:
             return
         if isinstance(item, Segmenter):

@@ -4,11 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from qtpy.QtCore import QEvent, Qt, QTimer
-from qtpy.QtWidgets import QFrame, QHBoxLayout, QLabel, QProgressBar, QPushButton, QScrollArea, QVBoxLayout, QWidget
+from qtpy.QtWidgets import (
+    QFrame,
+    QHBoxLayout,
+    QLabel,
+    QProgressBar,
+    QPushButton,
+    QScrollArea,
+    QVBoxLayout,
+    QWidget,
+)
 from superqt import QCollapsible
 
+from napari_fewshot.core.progress import Progress
 from napari_fewshot.gui.job_queue import JobQueue
-from napari_fewshot.progress import Progress
 
 
 def plain_text() -> QLabel:
@@ -87,7 +96,11 @@ class JobStatus(QWidget):
         self._soon = one_shot(self, 1000, self._show_latest)
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        self._busy = row(self._bar, button("Cancel", "Keep what is done.", jobs.cancel)) if with_cancel else self._bar
+        self._busy = (
+            row(self._bar, button("Cancel", "Keep what is done.", jobs.cancel))
+            if with_cancel
+            else self._bar
+        )
         layout.addWidget(self._busy)
         layout.addWidget(self.text)
         jobs.progressed.connect(self._on_progress)
@@ -112,6 +125,8 @@ class JobStatus(QWidget):
 
     def _show_latest(self) -> None:
         task, done, total = self._latest.task, self._latest.done, self._latest.total
-        self.text.setText(f"{task}: {done} of {total}" if total else f"{task}\N{HORIZONTAL ELLIPSIS}")
+        self.text.setText(
+            f"{task}: {done} of {total}" if total else f"{task}\N{HORIZONTAL ELLIPSIS}"
+        )
         self._bar.setRange(0, max(total, 1))
         self._bar.setValue(done)

@@ -19,7 +19,9 @@ _RED, _WHITE = (1.0, 0.0, 0.0, 1.0), (1.0, 1.0, 1.0, 1.0)
 class SheetView:
     """Each layer appears when it first has something to show."""
 
-    def __init__(self, viewer: Any, sheet: Sheet, images: Sequence[Any], class_names: dict[int, str]) -> None:
+    def __init__(
+        self, viewer: Any, sheet: Sheet, images: Sequence[Any], class_names: dict[int, str]
+    ) -> None:
         """`images` has one layer, or one for each channel. `class_names` is shared, and may change."""
         self._class_names = class_names
         self._viewer, self.sheet, self.images = viewer, sheet, list(images)
@@ -36,14 +38,18 @@ class SheetView:
     @property
     def is_whole(self) -> bool:
         """Whether the user has left its image and its labels in the viewer."""
-        has_labels = self.labels is None or (self.labels in self._viewer.layers and self.sheet.canvas is not None)
+        has_labels = self.labels is None or (
+            self.labels in self._viewer.layers and self.sheet.canvas is not None
+        )
         return has_labels and self.images[0] in self._viewer.layers
 
     @property
     def place(self) -> Place:
         """The plane at the viewer's sliders."""
         point = np.rint(self.images[0].world_to_data(self._viewer.dims.point)).astype(int)
-        return Place(self.sheet, self.sheet.planes_in(point.clip(0, np.array(self.sheet.shape) - 1))[0])
+        return Place(
+            self.sheet, self.sheet.planes_in(point.clip(0, np.array(self.sheet.shape) - 1))[0]
+        )
 
     def slide_to(self, place: Place) -> None:
         dims, region = self._viewer.dims, place.region
@@ -55,7 +61,9 @@ class SheetView:
     def show_labels(self, references: Sequence[Any] = (), classes: Sequence[int] = ()) -> None:
         if self.labels is None:
             name, colormap = f"{self.images[0].name} segmented", _colormap(references, classes)
-            self.labels = self._add_quietly(Labels(self.sheet, name=name, colormap=colormap, **self._properties()))
+            self.labels = self._add_quietly(
+                Labels(self.sheet, name=name, colormap=colormap, **self._properties())
+            )
 
     def show_extra(self, role: str, kind: Any, data: Any, **style: Any) -> Any:
         """Make or update the layer that has this role."""
@@ -98,10 +106,14 @@ class SheetView:
 
     def show_points(self, predicted: Predicted) -> None:
         place = predicted.place
-        self._points[place.plane] = [(kind, _in_stack(points, place)) for kind, points in predicted.points.items()]
+        self._points[place.plane] = [
+            (kind, _in_stack(points, place)) for kind, points in predicted.points.items()
+        ]
         sets = [each for plane in self._points.values() for each in plane]
         if kinds := [kind for kind, points in sets for _ in points]:
-            layer = self.show_extra("points", Points, np.vstack([points for _, points in sets]), border_width=0)
+            layer = self.show_extra(
+                "points", Points, np.vstack([points for _, points in sets]), border_width=0
+            )
             is_kept = np.array(kinds) == "kept"
             layer.features = {"kind": kinds}
             layer.face_color = np.where(is_kept[:, None], _RED, _WHITE)
@@ -117,7 +129,11 @@ class SheetView:
         """Add a layer under the next image up, so that it shows only over its own, and keep the selection."""
         layers = self._viewer.layers
         selected, own = list(layers.selection), layers.index(self.images[0])
-        above = [position for image in image_layers(self._viewer) if (position := layers.index(image)) > own]
+        above = [
+            position
+            for image in image_layers(self._viewer)
+            if (position := layers.index(image)) > own
+        ]
         layers.insert(min(above, default=len(layers)), layer)
         layers.selection.clear()
         layers.selection.update(selected)
@@ -126,7 +142,13 @@ class SheetView:
 
 def _in_stack(points: Any, place: Place) -> Any:
     in_plane = iter(points.T)
-    return np.stack([next(in_plane) if isinstance(at, slice) else np.full(len(points), at) for at in place.region], 1)
+    return np.stack(
+        [
+            next(in_plane) if isinstance(at, slice) else np.full(len(points), at)
+            for at in place.region
+        ],
+        1,
+    )
 
 
 def _colormap(references: Sequence[Any], classes: Sequence[int]) -> Any:

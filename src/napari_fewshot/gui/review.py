@@ -8,7 +8,16 @@ from qtpy.QtWidgets import QCheckBox, QLabel, QSizePolicy, QSlider, QVBoxLayout,
 from napari_fewshot.annotation.review import is_open
 from napari_fewshot.gui.docks import SEGMENT, open_dock
 from napari_fewshot.gui.loop import Loop
-from napari_fewshot.gui.parts import JobStatus, button, column, folded, plain_text, row, scrolling, was_undocked
+from napari_fewshot.gui.parts import (
+    JobStatus,
+    button,
+    column,
+    folded,
+    plain_text,
+    row,
+    scrolling,
+    was_undocked,
+)
 from napari_fewshot.gui.reviewing.click_tool import ClickTool
 from napari_fewshot.gui.reviewing.measuring import MeasurePanel
 from napari_fewshot.gui.reviewing.table import ReviewTable
@@ -45,14 +54,22 @@ class ReviewPanel(QWidget):
         super().__init__()
         self._viewer, self.loop = viewer, loop
         self.summary, self.table = plain_text(), ReviewTable(loop)
-        self.accept_button = button("", "Keep this plane as it is, learn from it, and go on.", self._accept_or_reopen)
-        self.next_button = button("Next (N)", "The next most doubtful. Shift+N goes back.", lambda: loop.step(1))
-        self.advise_button = button("Advise", "Estimate the quality, and star what to label first.", loop.advise)
+        self.accept_button = button(
+            "", "Keep this plane as it is, learn from it, and go on.", self._accept_or_reopen
+        )
+        self.next_button = button(
+            "Next (N)", "The next most doubtful. Shift+N goes back.", lambda: loop.step(1)
+        )
+        self.advise_button = button(
+            "Advise", "Estimate the quality, and star what to label first.", loop.advise
+        )
         self.click_tool, self.uncertainty = ClickTool(viewer, loop), UncertaintyBox(loop.workspace)
         self.live = QCheckBox("Live")
         self.live.setToolTip("With the probe: learn again after each stroke.")
         self.threshold = QSlider(Qt.Orientation.Horizontal)
-        self.threshold.setToolTip("Left marks more, right marks less. Accepted planes and your edits stay.")
+        self.threshold.setToolTip(
+            "Left marks more, right marks less. Accepted planes and your edits stay."
+        )
         self.threshold.setRange(1, 19)
         self.threshold.setPageStep(1)
         self.threshold.setTracking(False)
@@ -77,7 +94,9 @@ class ReviewPanel(QWidget):
             self._viewer.bind_key(key, None, overwrite=True)
 
     def _lay_out(self) -> None:
-        content = column(self.summary, self.table, row(self.accept_button, self.next_button, self.advise_button))
+        content = column(
+            self.summary, self.table, row(self.accept_button, self.next_button, self.advise_button)
+        )
         content.layout().setStretch(1, 1)
         tools = row(self.click_tool, self.uncertainty, self.live)
         for part in (
@@ -100,7 +119,11 @@ class ReviewPanel(QWidget):
         self.threshold.setValue(round(loop.threshold * 20))
         self._threshold_text.setText(f"Threshold {loop.threshold:.2f}")
         finished = sum(not is_open(each) for each in places if each.plane < len(each.sheet))
-        summary = f"{finished} of {len(places)} finished." if places else "Press Run or Advise, or open a project."
+        summary = (
+            f"{finished} of {len(places)} finished."
+            if places
+            else "Press Run or Advise, or open a project."
+        )
         if (expected := loop.expectation) and expected.iou is not None:
             summary += f" Expected IoU, from {expected.references} references: {expected.iou:.0%}."
         elif expected:

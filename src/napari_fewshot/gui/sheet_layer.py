@@ -73,7 +73,9 @@ class Labels(napari.layers.Labels):
 
     def _note_painted(self, event: Any) -> None:
         if self._sheet.canvas is not None:
-            self._painted_planes.update(plane for edit in event.value for plane in self._sheet.planes_in(edit[0]))
+            self._painted_planes.update(
+                plane for edit in event.value for plane in self._sheet.planes_in(edit[0])
+            )
             self._end_stroke()
 
     def _end_stroke(self) -> None:
@@ -98,7 +100,11 @@ class Labels(napari.layers.Labels):
         """A script may replace the data. That is a hand edit too, unless it no longer fits the image."""
         sheet = self._sheet
         if sheet.canvas is not None and self.data is not sheet.canvas:
-            if isinstance(self.data, np.ndarray) and self.data.shape == sheet.shape and self.data.min() >= 0:
+            if (
+                isinstance(self.data, np.ndarray)
+                and self.data.shape == sheet.shape
+                and self.data.min() >= 0
+            ):
                 sheet.canvas = self.data
                 sheet.end_stroke(range(len(sheet)))
             else:

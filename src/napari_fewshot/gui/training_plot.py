@@ -7,7 +7,7 @@ from qtpy.QtCore import QPointF, QRectF, Qt
 from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
-from napari_fewshot.progress import Progress
+from napari_fewshot.core.progress import Progress
 
 # Legible on the dark and the light theme, and to colour-blind eyes.
 _COLOURS = ("#e08a00", "#2f9bdb", "#c46aa0")
@@ -21,7 +21,9 @@ class Curves(QWidget):
         super().__init__()
         self.series: dict[str, list[float]] = {}
         self.steps = 1
-        self.setToolTip("score: IoU on augmented references that are not trained on. The loss rises with each view.")
+        self.setToolTip(
+            "score: IoU on augmented references that are not trained on. The loss rises with each view."
+        )
 
     def paintEvent(self, _event: Any) -> None:  # noqa: N802
         painter = QPainter(self)
@@ -32,9 +34,13 @@ class Curves(QWidget):
             painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter, f"{name} {values[-1]:.3g}")
             low, span = min(values), max(values) - min(values) or 1
             step_width = (self.width() - _CAPTION_WIDTH - 2) / self.steps
-            heights = (caption.bottom() - 4 - (value - low) / span * (_ROW_HEIGHT - 8) for value in values)
+            heights = (
+                caption.bottom() - 4 - (value - low) / span * (_ROW_HEIGHT - 8) for value in values
+            )
             painter.drawPolyline(
-                QPolygonF([QPointF(_CAPTION_WIDTH + x * step_width, y) for x, y in enumerate(heights)])
+                QPolygonF(
+                    [QPointF(_CAPTION_WIDTH + x * step_width, y) for x, y in enumerate(heights)]
+                )
             )
         painter.end()
 
@@ -69,8 +75,14 @@ class TrainingPlot(QWidget):
         # Steps slow down as views are added, so only the last few count.
         self._times = [*self._times[-4:], monotonic()]
         if len(self._times) > 1:
-            seconds = (self._times[-1] - self._times[0]) / (len(self._times) - 1) * (progress.total - progress.done)
-            self.time_left.setText(f"{seconds / 60:.0f} min left" if seconds > 90 else f"{seconds:.0f} s left")
+            seconds = (
+                (self._times[-1] - self._times[0])
+                / (len(self._times) - 1)
+                * (progress.total - progress.done)
+            )
+            self.time_left.setText(
+                f"{seconds / 60:.0f} min left" if seconds > 90 else f"{seconds:.0f} s left"
+            )
         self.stop_button.show()
         self.show()
 

@@ -8,7 +8,8 @@ from qtpy.QtWidgets import QFileDialog, QLabel, QVBoxLayout, QWidget
 
 from napari_fewshot.annotation.lessons import Given
 from napari_fewshot.annotation.plan import Plan, learns_quickly
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import Progress
 from napari_fewshot.gui.choices.label_sources import label_sources, snapshot
 from napari_fewshot.gui.choices.method import MethodChoice
 from napari_fewshot.gui.choices.reference_rows import ReferenceRows
@@ -19,10 +20,17 @@ from napari_fewshot.gui.files import add_file
 from napari_fewshot.gui.job_queue import Task
 from napari_fewshot.gui.layers import RESULT_MARK, channels_of, is_painted_on, planes_of
 from napari_fewshot.gui.loop import Loop
-from napari_fewshot.gui.parts import JobStatus, button, column, plain_text, row, scrolling, was_undocked
+from napari_fewshot.gui.parts import (
+    JobStatus,
+    button,
+    column,
+    plain_text,
+    row,
+    scrolling,
+    was_undocked,
+)
 from napari_fewshot.gui.training_plot import TrainingPlot
 from napari_fewshot.images.examples import PARTIAL_KINDS
-from napari_fewshot.progress import Progress
 from napari_fewshot.segmenter import Segmenter, load
 
 
@@ -40,12 +48,20 @@ class FewshotWidget(QWidget):
         self.run_button = button(
             "Run", "Learn from the references, and segment all that is not accepted.", self.loop.run
         )
-        self.cancel_button = button("Cancel", "Stop, and keep the planes that are finished.", self._cancel)
-        self.review_button = button("Review", "Correct, accept and measure the results.", self.open_review)
-        self.open_button = button(
-            "Open images\N{HORIZONTAL ELLIPSIS}", "With their channels and pixel sizes.", self._open_images
+        self.cancel_button = button(
+            "Cancel", "Stop, and keep the planes that are finished.", self._cancel
         )
-        self.project_button = button("", "A project saves your masks and edits as you go.", self._toggle_project)
+        self.review_button = button(
+            "Review", "Correct, accept and measure the results.", self.open_review
+        )
+        self.open_button = button(
+            "Open images\N{HORIZONTAL ELLIPSIS}",
+            "With their channels and pixel sizes.",
+            self._open_images,
+        )
+        self.project_button = button(
+            "", "A project saves your masks and edits as you go.", self._toggle_project
+        )
         self._job_status = JobStatus(self.loop.jobs)
         self.hint, self.status, self.device = plain_text(), self._job_status.text, plain_text()
         self.device.setText("Device: chosen at the first run")
@@ -95,9 +111,15 @@ class FewshotWidget(QWidget):
 
     def _lay_out(self) -> None:
         self._layer_choices = column(
-            self.open_button, QLabel("<b>Learn from</b>"), self.references, QLabel("<b>Segment</b>"), self.targets
+            self.open_button,
+            QLabel("<b>Learn from</b>"),
+            self.references,
+            QLabel("<b>Segment</b>"),
+            self.targets,
         )
-        choices = column(self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method)
+        choices = column(
+            self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method
+        )
         choices.layout().addStretch()
         choices.layout().addWidget(self.segmenter_bar)
         layout = QVBoxLayout(self)
@@ -122,7 +144,8 @@ class FewshotWidget(QWidget):
     def _on_painted(self, event: Any) -> None:
         self.references.note_painted(event.source)
         is_reference = any(
-            labels is not None and labels.unique_id == event.source.unique_id for _, labels in self._pairs()
+            labels is not None and labels.unique_id == event.source.unique_id
+            for _, labels in self._pairs()
         )
         if is_reference and not self._what_is_missing():
             self.loop.note_stroke()
@@ -135,8 +158,14 @@ class FewshotWidget(QWidget):
     def _update(self) -> None:
         reuses = self.segmenter_bar.reuse.isChecked()
         is_partial = self.references.kind_box.currentData() in PARTIAL_KINDS
-        finished = [image for image, _ in self._pairs() if image is not None and image.ndim == 2 and not is_partial]
-        self.targets.refresh(finished + [labels for _, labels in self._pairs() if labels is not None])
+        finished = [
+            image
+            for image, _ in self._pairs()
+            if image is not None and image.ndim == 2 and not is_partial
+        ]
+        self.targets.refresh(
+            finished + [labels for _, labels in self._pairs() if labels is not None]
+        )
         self.loop.is_quick = learns_quickly(self.method.name, self._kept)
         self.references.setEnabled(not reuses)
         self.method.set_fixed(reuses)
@@ -144,7 +173,9 @@ class FewshotWidget(QWidget):
         has_project = self.loop.workspace.project is not None
         self._layer_choices.setVisible(not has_project)
         self.project_button.setText(
-            "Close the project" if has_project else "Open a folder as a project\N{HORIZONTAL ELLIPSIS}"
+            "Close the project"
+            if has_project
+            else "Open a folder as a project\N{HORIZONTAL ELLIPSIS}"
         )
         missing = None if self.is_running else self._what_is_missing()
         self.hint.setText(missing or "")
@@ -166,7 +197,11 @@ class FewshotWidget(QWidget):
                 return "Paint the object on one image, and accept it under Review."
             if missing := self.references.what_is_missing():
                 return missing
-        return None if self.loop.workspace.project or self.targets.chosen else "Open or tick an image to segment."
+        return (
+            None
+            if self.loop.workspace.project or self.targets.chosen
+            else "Open or tick an image to segment."
+        )
 
     def _plan(self) -> Plan:
         workspace, method = self.loop.workspace, self.method
@@ -177,9 +212,21 @@ class FewshotWidget(QWidget):
         for image, labels in pairs:
             (sheet,) = workspace.take_up([image], if_known=True)
             planes = planes_of(channels_of(image, self._viewer), self._viewer)
-            references.append(Given(planes, snapshot(labels, image), self.references.kind_box.currentData(), sheet))
+            references.append(
+                Given(
+                    planes, snapshot(labels, image), self.references.kind_box.currentData(), sheet
+                )
+            )
         with_points = method.show_points.isChecked()
-        return Plan(method.name, method.options, references, targets, self._kept, self.loop.threshold, with_points)
+        return Plan(
+            method.name,
+            method.options,
+            references,
+            targets,
+            self._kept,
+            self.loop.threshold,
+            with_points,
+        )
 
     def _open_images(self) -> None:
         for name in QFileDialog.getOpenFileNames(self, "Open images")[0]:
@@ -190,7 +237,9 @@ class FewshotWidget(QWidget):
 
     def _load(self, path: Path) -> None:
         machine = self.method.machine
-        self.loop.jobs.add(lambda: Task(lambda: [load(path, **machine)], self._on_loaded, "Loaded."))
+        self.loop.jobs.add(
+            lambda: Task(lambda: [load(path, **machine)], self._on_loaded, "Loaded.")
+        )
 
     def _toggle_project(self) -> None:
         if self.loop.workspace.project:

@@ -48,11 +48,24 @@ class Workspace(QObject):
     @property
     def view(self) -> SheetView | None:
         """The visible one whose layer is selected, or else the topmost."""
-        layers, selected = self.viewer.layers, {layer.unique_id for layer in self.viewer.layers.selection}
-        visible = [view for view in self.views.values() if any(each.visible for each in view.images)]
-        chosen = [v for v in visible if any(e is not None and e.unique_id in selected for e in (v.labels, *v.images))]
+        layers, selected = (
+            self.viewer.layers,
+            {layer.unique_id for layer in self.viewer.layers.selection},
+        )
+        visible = [
+            view for view in self.views.values() if any(each.visible for each in view.images)
+        ]
+        chosen = [
+            v
+            for v in visible
+            if any(e is not None and e.unique_id in selected for e in (v.labels, *v.images))
+        ]
         positions = {layer.unique_id: position for position, layer in enumerate(layers)}
-        return max(chosen or visible, key=lambda view: positions.get(view.images[0].unique_id, -1), default=None)
+        return max(
+            chosen or visible,
+            key=lambda view: positions.get(view.images[0].unique_id, -1),
+            default=None,
+        )
 
     @property
     def place(self) -> Place | None:
@@ -64,7 +77,10 @@ class Workspace(QObject):
         groups = {group[0].unique_id: group for group in channel_groups(self.viewer)}
         known = {view.images[0].unique_id: sheet for sheet, view in self._own_views.items()}
         found = [(groups[image.unique_id], known.get(image.unique_id)) for image in images]
-        sheets = [None if if_known and sheet is None else self._renew(layers, sheet) for layers, sheet in found]
+        sheets = [
+            None if if_known and sheet is None else self._renew(layers, sheet)
+            for layers, sheet in found
+        ]
         self.changed.emit(None)
         return sheets
 
@@ -114,7 +130,11 @@ class Workspace(QObject):
             if layer.unique_id not in own and layer.visible:
                 layer.visible = False
                 self._hidden.add(layer.unique_id)
-            elif layer.unique_id in own and not layer.visible and layer.unique_id not in channels - self._hidden:
+            elif (
+                layer.unique_id in own
+                and not layer.visible
+                and layer.unique_id not in channels - self._hidden
+            ):
                 layer.visible = True
         self._hidden -= own
 
@@ -126,14 +146,22 @@ class Workspace(QObject):
         if before and _can_show(before.images, data, properties):
             before.close()
             (image,) = before.images
-            image.data, image.name, image.metadata, image.scale = data, sheet.name, source, properties["scale"]
+            image.data, image.name, image.metadata, image.scale = (
+                data,
+                sheet.name,
+                source,
+                properties["scale"],
+            )
             image.reset_contrast_limits_range()
             image.reset_contrast_limits()
             (view := SheetView(self.viewer, sheet, [image], self.class_names)).take_over(before)
         else:
             added = self.viewer.add_image(data, name=sheet.name, metadata=source, **properties)
             view = SheetView(
-                self.viewer, sheet, list(added) if "channel_axis" in properties else [added], self.class_names
+                self.viewer,
+                sheet,
+                list(added) if "channel_axis" in properties else [added],
+                self.class_names,
             )
             view.show_labels()
             if before:
@@ -184,6 +212,10 @@ class Workspace(QObject):
 def _can_show(images: Sequence[Any], data: Any, properties: dict[str, Any]) -> bool:
     """Whether a file's layer fits into the one that is there."""
     image = images[0]
-    is_alike = (image.data.ndim, image.data.dtype, image.rgb) == (data.ndim, data.dtype, properties["rgb"])
+    is_alike = (image.data.ndim, image.data.dtype, image.rgb) == (
+        data.ndim,
+        data.dtype,
+        properties["rgb"],
+    )
     is_single = len(images) == 1 and "channel_axis" not in properties
     return bool(is_single and is_alike and tuple(map(str, image.units)) == properties["units"])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 
 Index = tuple[int | slice, ...]
 
@@ -35,12 +35,20 @@ def find_channel_axis(image_shape: tuple[int, ...], labels_shape: tuple[int, ...
 
 def check_plane_size(height: int, width: int, limit: int = MAX_PLANE_PIXELS) -> None:
     if height * width > limit:
-        unless = ", unless it is a tiled target in a TIFF or an OME-Zarr" if limit < MAX_TILED_PIXELS else ""
-        raise FewshotError(f"A plane of {height} x {width} is past the limit of {limit // 10**6:,} megapixels{unless}.")
+        unless = (
+            ", unless it is a tiled target in a TIFF or an OME-Zarr"
+            if limit < MAX_TILED_PIXELS
+            else ""
+        )
+        raise FewshotError(
+            f"A plane of {height} x {width} is past the limit of {limit // 10**6:,} megapixels{unless}."
+        )
 
 
 def shape_mismatch(image_shape: tuple[int, ...], labels_shape: tuple[int, ...]) -> FewshotError:
-    return FewshotError(f"The labels have shape {labels_shape}, but their image has shape {image_shape}.")
+    return FewshotError(
+        f"The labels have shape {labels_shape}, but their image has shape {image_shape}."
+    )
 
 
 def from_the_end(axis: int | None, ndim: int) -> int | None:
@@ -68,9 +76,13 @@ class Planes:
     def __post_init__(self) -> None:
         shape = tuple(self.array.shape)
         if self.array.dtype.kind not in "buif":
-            raise FewshotError(f"An image must hold real numbers, but this one holds {self.array.dtype}.")
+            raise FewshotError(
+                f"An image must hold real numbers, but this one holds {self.array.dtype}."
+            )
         if self.channel_axis is not None and not -len(shape) <= self.channel_axis < len(shape):
-            raise FewshotError(f"An image of shape {shape} has no channel_axis {self.channel_axis}.")
+            raise FewshotError(
+                f"An image of shape {shape} has no channel_axis {self.channel_axis}."
+            )
         if len(self.shape) < 2 or 0 in shape:
             raise FewshotError(f"An image of shape {shape} has no plane to segment.")
         height, width = self.plane_shape
@@ -116,11 +128,19 @@ class Planes:
 
     def check_has(self, channels: Sequence[int] | None) -> None:
         if channels and max(channels) >= self.channels:
-            raise FewshotError(f"There is no channel {max(channels)}: this image's are 0 to {self.channels - 1}.")
+            raise FewshotError(
+                f"There is no channel {max(channels)}: this image's are 0 to {self.channels - 1}."
+            )
 
     def read(self, index: Index, channels: Sequence[int] | None = None) -> NDArray[Any]:
         """One plane or a window of it, as (height, width, channels)."""
-        check_plane_size(*(len(range(n)[at]) for n, at in zip(self.shape, index, strict=True) if isinstance(at, slice)))
+        check_plane_size(
+            *(
+                len(range(n)[at])
+                for n, at in zip(self.shape, index, strict=True)
+                if isinstance(at, slice)
+            )
+        )
         self.check_has(channels)
         if self.channel_axis is None:
             return _load(self.array, index)[..., None]
@@ -133,7 +153,9 @@ class Planes:
 def _load(array: Any, index: Index) -> NDArray[Any]:
     """A masked array keeps its mask, also through dask."""
     part = array[index]
-    loaded: NDArray[Any] = np.asanyarray(part.compute(scheduler="synchronous") if hasattr(part, "rechunk") else part)
+    loaded: NDArray[Any] = np.asanyarray(
+        part.compute(scheduler="synchronous") if hasattr(part, "rechunk") else part
+    )
     return loaded
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_fewshot.core.tile import Tile
 from napari_fewshot.images.mixing import Mixing, mix
 
 Picture = NDArray[np.uint8]
@@ -32,42 +33,34 @@ class Window:
 
 
 @dataclass(frozen=True)
-class Rendering:
-    picture: Picture
-    valid: NDArray[np.bool_]
-    """False where the plane has no data: NaN, infinite or masked."""
-
-    @property
-    def is_blank(self) -> bool:
-        return all((row == self.picture[0, 0]).all() for row in self.picture)
-
-
-@dataclass(frozen=True)
 class Stretched:
     channels: NDArray[np.uint8]
     """(height, width, channels)"""
     valid: NDArray[np.bool_]
     windows: tuple[Window, ...]
+    pixels: NDArray[Any]
 
 
-def render(plane: NDArray[Any], usual: Sequence[Window] = (), mixing: Mixing | None = None) -> Rendering:
+def render(plane: NDArray[Any], usual: Sequence[Window] = (), mixing: Mixing | None = None) -> Tile:
     """The picture of a (height, width, channels) plane. `usual` and `mixing` come from the references."""
     if mixing and len(mixing) != plane.shape[-1] + 1:  # RGB, where the references were RGBA.
         mixing = None
     stretched = stretch_channels(plane, usual, keep_all=mixing is not None)
-    return Rendering(in_colour(stretched.channels, mixing), stretched.valid)
+    return Tile(stretched.pixels, stretched.valid, in_colour(stretched.channels, mixing))
 
 
-def stretch_channels(plane: NDArray[Any], usual: Sequence[Window] = (), *, keep_all: bool = False) -> Stretched:
+def stretch_channels(
+    plane: NDArray[Any], usual: Sequence[Window] = (), *, keep_all: bool = False
+) -> Stretched:
     """Three channels are a colour image and share one window. Any other number are stretched one by one."""
-    values, valid = _fill_gaps(plane)
-    values = values if keep_all else _drop_redundant_channels(values)
+    pixels, valid = _fill_gaps(plane)
+    values = pixels if keep_all else _drop_redundant_channels(pixels)
     bands = [values] if values.shape[-1] == 3 else np.split(values, values.shape[-1], axis=-1)
     windows = [_measure(band) for band in bands]
     if len(usual) == len(bands):
         windows = [_choose(*each) for each in zip(bands, windows, usual, strict=True)]
     shown = [_stretch(band, window) for band, window in zip(bands, windows, strict=True)]
-    return Stretched(np.concatenate(shown, -1), valid, tuple(windows))
+    return Stretched(np.concatenate(shown, -1), valid, tuple(windows), pixels)
 
 
 def in_colour(channels: NDArray[np.uint8], mixing: Mixing | None) -> Picture:
@@ -80,7 +73,9 @@ def in_colour(channels: NDArray[np.uint8], mixing: Mixing | None) -> Picture:
 
 
 def needs_mixing(plane: NDArray[Any]) -> bool:
-    return bool(plane.shape[-1] > 3 and _drop_redundant_channels(_fill_gaps(plane)[0]).shape[-1] > 3)
+    return bool(
+        plane.shape[-1] > 3 and _drop_redundant_channels(_fill_gaps(plane)[0]).shape[-1] > 3
+    )
 
 
 def typical_windows(windows: Sequence[tuple[Window, ...]]) -> tuple[Window, ...]:
@@ -108,7 +103,9 @@ def _drop_redundant_channels(values: NDArray[Any]) -> NDArray[Any]:
     """An opaque alpha channel, and the copies in grey that was saved as RGB."""
     if values.shape[-1] == 4 and (values[..., 3] == values[0, 0, 3]).all():
         values = values[..., :3]
-    if values.shape[-1] == 3 and all(np.array_equal(values[..., 0], values[..., each]) for each in (1, 2)):
+    if values.shape[-1] == 3 and all(
+        np.array_equal(values[..., 0], values[..., each]) for each in (1, 2)
+    ):
         values = values[..., :1]
     return values
 
@@ -147,7 +144,9 @@ def _choose(band: NDArray[Any], own: Window, usual: Window) -> Window:
         own.dtype == usual.dtype
         and _differ(own.span, usual.span, _RANGE_RATIO)
         and _differ(own.roughness, usual.roughness, _ROUGHNESS_RATIO)
-        and usual.low - usual.span <= np.median(band[::4, ::4].astype(np.float64)) <= usual.high + usual.span
+        and usual.low - usual.span
+        <= np.median(band[::4, ::4].astype(np.float64))
+        <= usual.high + usual.span
     ):
         return usual
     return own

@@ -7,9 +7,9 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.images.axes import Index, Planes, check_plane_size
-from napari_fewshot.progress import raise_if_cancelled
 
 LabelKind = Literal["auto", "classes", "objects", "scribbles", "part"]
 LABEL_KINDS: tuple[LabelKind, ...] = get_args(LabelKind)
@@ -33,13 +33,19 @@ class Example:
 def find_examples(pairs: Sequence[tuple[Planes, Any]], kinds: Sequence[LabelKind]) -> list[Example]:
     """One example for each painted plane. A stack's other planes are unlabelled, not background."""
     if unknown := set(kinds).difference(LABEL_KINDS):
-        raise FewshotError(f"There is no label_kind {unknown.pop()!r}. Choose from: {', '.join(LABEL_KINDS)}.")
+        raise FewshotError(
+            f"There is no label_kind {unknown.pop()!r}. Choose from: {', '.join(LABEL_KINDS)}."
+        )
     painted = [
         (example, kind)
         for number, ((image, labels), kind) in enumerate(zip(pairs, kinds, strict=True), start=1)
         for example in _painted_planes(image, labels, number)
     ]
-    guess: LabelKind = "objects" if _number_objects([e.labels for e, kind in painted if kind == "auto"]) else "classes"
+    guess: LabelKind = (
+        "objects"
+        if _number_objects([e.labels for e, kind in painted if kind == "auto"])
+        else "classes"
+    )
     return [_interpret(example, guess if kind == "auto" else kind) for example, kind in painted]
 
 
@@ -57,7 +63,9 @@ def _painted_planes(image: Planes, labels: Any, number: int) -> list[Example]:
         if (values := whole_numbers(np.ma.filled(plane, 0))).any():
             examples.append(Example(image, index, values, ~np.ma.getmaskarray(plane)))
     if not examples:
-        raise FewshotError(f"The labels of reference {number} are empty. Paint the object, or leave it out.")
+        raise FewshotError(
+            f"The labels of reference {number} are empty. Paint the object, or leave it out."
+        )
     return examples
 
 
@@ -67,7 +75,9 @@ def whole_numbers(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind == "f" and not (np.isfinite(values).all() and (values % 1 == 0).all()):
         raise FewshotError("Labels must be whole numbers, but these hold fractions or NaN.")
     if values.min() < 0:
-        raise FewshotError(f"Labels are 0 for background and positive for classes, but these hold {values.min()}.")
+        raise FewshotError(
+            f"Labels are 0 for background and positive for classes, but these hold {values.min()}."
+        )
     return values.astype(np.min_scalar_type(int(values.max())), copy=False)
 
 

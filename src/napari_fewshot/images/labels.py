@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.images.contrast import Picture
 
 Labels = NDArray[np.unsignedinteger[Any]]
@@ -54,7 +54,9 @@ def without_colour(channels: NDArray[Any]) -> NDArray[Any]:
         colours = np.unique(red.astype(np.uint32) << 16 | green.astype(np.uint32) << 8 | blue)
         if len(colours) == len(np.unique(labels)) and np.array_equal(labels > 0, channels.any(-1)):
             return labels
-    raise FewshotError("its colours are blended or too alike to be classes. Save it with a palette, or as grey values.")
+    raise FewshotError(
+        "its colours are blended or too alike to be classes. Save it with a palette, or as grey values."
+    )
 
 
 def _on_black(colours: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
@@ -74,7 +76,9 @@ def undo_ringing(grey: NDArray[np.uint8]) -> NDArray[np.uint8]:
     level = np.median(plateaus) if plateaus.size else peak
     mask, in_between = grey > level / 2, (grey > level / 4) & (grey < level * 3 / 4)
     if (plateaus.size and np.ptp(plateaus) > peak // 8) or in_between.sum() > mask.sum() / 4:
-        raise FewshotError("JPEG changes label values, so it can hold only a black and white mask. Use PNG.")
+        raise FewshotError(
+            "JPEG changes label values, so it can hold only a black and white mask. Use PNG."
+        )
     return np.asarray(mask * np.uint8(255 if peak >= 64 else 1))
 
 
@@ -90,5 +94,9 @@ def overlay(picture: Picture, labels: Labels) -> Picture:
     from skimage.segmentation import find_boundaries
 
     colours = palette()[(labels.astype(np.int64) - 1) % 255 + 1]
-    marked = np.where(find_boundaries(labels, connectivity=2)[..., None], 255 - colours, picture // 2 + colours // 2)
+    marked = np.where(
+        find_boundaries(labels, connectivity=2)[..., None],
+        255 - colours,
+        picture // 2 + colours // 2,
+    )
     return np.where(labels[..., None] > 0, marked, picture)

@@ -7,11 +7,11 @@ from typing import Any, Literal, NamedTuple, get_args
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_fewshot.core.progress import report
 from napari_fewshot.images.axes import Index, Planes
 from napari_fewshot.images.examples import MAX_CLASSES, classes_in
 from napari_fewshot.images.objects import continuations, split_objects
 from napari_fewshot.images.units import area_of_a_pixel
-from napari_fewshot.progress import report
 
 Row = dict[str, Any]
 Grouping = Literal["classes", "objects", "objects-3d"]
@@ -41,7 +41,8 @@ class _Tally:
 
     def __add__(self, other: "_Tally") -> "_Tally":
         added = (
-            getattr(self, name) + getattr(other, name) for name in ("pixels", "position", "sums", "sizes", "count")
+            getattr(self, name) + getattr(other, name)
+            for name in ("pixels", "position", "sums", "sizes", "count")
         )
         return _Tally(self.columns, self.label, *added)
 
@@ -91,7 +92,8 @@ class Measurements:
         for number, tally in enumerate(self._objects, start=1):
             (y, x), depth = (tally.position / tally.pixels).tolist(), {"planes": tally.count}
             rows.append(
-                self._row(tally, names, object=number, **depth if self.by == "objects-3d" else {}) | {"y": y, "x": x}
+                self._row(tally, names, object=number, **depth if self.by == "objects-3d" else {})
+                | {"y": y, "x": x}
             )
         return rows
 
@@ -101,9 +103,14 @@ class Measurements:
         for tally in (each for _, tallies in self._planes for each in tallies.values()):
             totals[tally.label] = totals[tally.label] + tally if tally.label in totals else tally
         rows = [self._row(each, names, count=each.count) for _, each in sorted(totals.items())]
-        return [{name: value for name, value in row.items() if name not in self._planes[0][0]} for row in rows]
+        return [
+            {name: value for name, value in row.items() if name not in self._planes[0][0]}
+            for row in rows
+        ]
 
-    def _add(self, plane: LabelledPlane, pixels: NDArray[Any], before: NDArray[Any] | None) -> NDArray[Any]:
+    def _add(
+        self, plane: LabelledPlane, pixels: NDArray[Any], before: NDArray[Any] | None
+    ) -> NDArray[Any]:
         """Returns the objects' numbers. `before` has those of the plane that they may go on from."""
         numbers = np.zeros(plane.labels.shape, np.uint32)
         classes: dict[int, _Tally] = {}
@@ -111,8 +118,13 @@ class Measurements:
         for label, box in _boxes(plane.labels):
             mask = plane.labels[box] == label
             objects, known = split_objects(mask), len(self._objects)
-            links = {} if before is None else continuations(self._of_class(before[box], label), objects)
-            tallies, own_numbers = _tally(plane.columns, label, objects, box, pixels[box][mask]), [0]
+            links = (
+                {} if before is None else continuations(self._of_class(before[box], label), objects)
+            )
+            tallies, own_numbers = (
+                _tally(plane.columns, label, objects, box, pixels[box][mask]),
+                [0],
+            )
             for own, tally in enumerate(tallies, start=1):
                 if own in links:
                     self._objects[links[own] - 1] += tally
@@ -124,21 +136,30 @@ class Measurements:
         return numbers
 
     def _of_class(self, numbers: NDArray[Any], label: int) -> NDArray[Any]:
-        others = [number for number in classes_in([numbers]) if self._objects[number - 1].label != label]
+        others = [
+            number for number in classes_in([numbers]) if self._objects[number - 1].label != label
+        ]
         return np.where(np.isin(numbers, others), 0, numbers)
 
     def _row(self, tally: _Tally, names: Mapping[int, str], **more: Any) -> Row:
-        means = np.divide(tally.sums, tally.sizes, out=np.full(len(tally.sums), np.nan), where=tally.sizes > 0).tolist()
+        means = np.divide(
+            tally.sums, tally.sizes, out=np.full(len(tally.sums), np.nan), where=tally.sizes > 0
+        ).tolist()
         row = {**tally.columns, "label": tally.label, "class": names.get(tally.label, ""), **more}
         row |= {"area": tally.pixels * self._pixel_area, "unit": self._unit}
-        return row | {"mean_intensity" + f"_{n}" * (len(means) > 1): mean for n, mean in enumerate(means)}
+        return row | {
+            "mean_intensity" + f"_{n}" * (len(means) > 1): mean for n, mean in enumerate(means)
+        }
 
 
 def table_of(measured: Sequence[Measurements], names: Mapping[int, str]) -> list[Row]:
     classes = {label for each in measured for label in each.classes}
-    expected = classes if len(classes) <= MAX_CLASSES else ()  # More are objects' numbers, which no plane lacks.
+    expected = (
+        classes if len(classes) <= MAX_CLASSES else ()
+    )  # More are objects' numbers, which no plane lacks.
     tables = (
-        each.class_rows(expected, names) if each.by == "classes" else each.object_rows(names) for each in measured
+        each.class_rows(expected, names) if each.by == "classes" else each.object_rows(names)
+        for each in measured
     )
     return [row for table in tables for row in table]
 

@@ -30,14 +30,20 @@ def continuations(before: NDArray[Any], after: NDArray[Any]) -> dict[int, int]:
     The largest overlaps are paired first, if they cover half of the smaller object.
     """
     both = (before > 0) & (after > 0)
-    pairs, overlaps = np.unique(before[both].astype(np.int64) << 32 | after[both], return_counts=True)
+    pairs, overlaps = np.unique(
+        before[both].astype(np.int64) << 32 | after[both], return_counts=True
+    )
     areas_before, areas_after = (
         dict(zip(*np.unique(e[e > 0], return_counts=True), strict=True)) for e in (before, after)
     )
     links, taken = dict[int, int](), set[int]()
     for overlap, pair in sorted(zip(overlaps.tolist(), pairs.tolist(), strict=True), reverse=True):
         old, new = divmod(pair, 2**32)
-        if new not in links and old not in taken and 2 * overlap >= min(areas_before[old], areas_after[new]):
+        if (
+            new not in links
+            and old not in taken
+            and 2 * overlap >= min(areas_before[old], areas_after[new])
+        ):
             links[new] = old
             taken.add(old)
     return links
@@ -51,16 +57,29 @@ def _split(piece: NDArray[np.bool_]) -> NDArray[Any] | int:
 
     if min(piece.shape) < 5:
         return 1
-    outline = np.count_nonzero(np.diff(piece, axis=0, prepend=False)) + np.count_nonzero(np.diff(piece, prepend=False))
+    outline = np.count_nonzero(np.diff(piece, axis=0, prepend=False)) + np.count_nonzero(
+        np.diff(piece, prepend=False)
+    )
     step = max(int(2 * np.count_nonzero(piece) / outline / _RADIUS_THAT_SUFFICES), 1)
     coarse = np.pad(piece[::step, ::step], 1)
     depth = ndimage.gaussian_filter(ndimage.distance_transform_edt(coarse), 1)
     if np.count_nonzero((ndimage.maximum_filter(depth, 3) == depth) & (depth > 0)) < 2:
         return 1
-    seeds, count = ndimage.label(local_maxima(reconstruction(depth * _NECK, depth)), np.ones((3, 3)))
-    if count < 2 or not (basins := watershed(-depth, seeds, mask=coarse, connectivity=2)[1:-1, 1:-1]).any():
+    seeds, count = ndimage.label(
+        local_maxima(reconstruction(depth * _NECK, depth)), np.ones((3, 3))
+    )
+    if (
+        count < 2
+        or not (basins := watershed(-depth, seeds, mask=coarse, connectivity=2)[1:-1, 1:-1]).any()
+    ):
         return 1
-    nearest = ndimage.distance_transform_edt(basins == 0, return_distances=False, return_indices=True)
-    parts = basins[tuple(nearest)].repeat(step, 0).repeat(step, 1)[: len(piece), : piece.shape[1]][piece]
+    nearest = ndimage.distance_transform_edt(
+        basins == 0, return_distances=False, return_indices=True
+    )
+    parts = (
+        basins[tuple(nearest)]
+        .repeat(step, 0)
+        .repeat(step, 1)[: len(piece), : piece.shape[1]][piece]
+    )
     numbers: NDArray[Any] = np.cumsum(np.bincount(parts) > 0)
     return np.asarray(numbers[parts])

@@ -26,7 +26,10 @@ class Scale:
 def cut_large_examples(examples: Sequence[Example]) -> list[Example]:
     """Replace each example whose labels would be lost in a whole view by its most telling tiles."""
     tiles = [example.tile or _tile_for(example) for example in examples]
-    tiles = [None if tile == each.labels.shape else tile for each, tile in zip(examples, tiles, strict=True)]
+    tiles = [
+        None if tile == each.labels.shape else tile
+        for each, tile in zip(examples, tiles, strict=True)
+    ]
     most = max(_MOST_TILES // max(sum(map(bool, tiles)), 1), 2)
     return [
         piece
@@ -37,7 +40,9 @@ def cut_large_examples(examples: Sequence[Example]) -> list[Example]:
 
 def typical_scale(examples: Sequence[Example]) -> Scale:
     def extent(example: Example) -> float:
-        return example.labels.size * math.prod((all_have_sizes and example.image.pixel_size) or [1.0])
+        return example.labels.size * math.prod(
+            (all_have_sizes and example.image.pixel_size) or [1.0]
+        )
 
     all_have_sizes = all(example.image.pixel_size for example in examples)
     typical = sorted(examples, key=extent)[(len(examples) - 1) // 2]
@@ -53,11 +58,19 @@ def _tile_for(example: Example) -> Tile | None:
     known_pixels, known_box = np.count_nonzero(known), known.any(0).sum() * known.any(1).sum()
     if known_pixels < known_box / 2:  # Scribbles tell the size of the brush, not of the objects.
         return None
-    outline = np.count_nonzero(labels[1:] != labels[:-1]) + np.count_nonzero(labels[:, 1:] != labels[:, :-1])
+    outline = np.count_nonzero(labels[1:] != labels[:-1]) + np.count_nonzero(
+        labels[:, 1:] != labels[:, :-1]
+    )
     area = np.count_nonzero(labels)
-    radius = 2.5 * area / outline if outline else side  # As for a disc, whose stepped outline is 8 radii long.
+    radius = (
+        2.5 * area / outline if outline else side
+    )  # As for a disc, whose stepped outline is 8 radii long.
     wanted = max(min(_NETWORK_SIDE * radius / _WANTED_RADIUS, np.sqrt(known_box)), _NETWORK_SIDE)
-    return (min(int(wanted), len(labels)), min(int(wanted), labels.shape[1])) if wanted < side / 2 else None
+    return (
+        (min(int(wanted), len(labels)), min(int(wanted), labels.shape[1]))
+        if wanted < side / 2
+        else None
+    )
 
 
 def _cut(example: Example, tile: Tile, most: int) -> list[Example]:
@@ -67,19 +80,28 @@ def _cut(example: Example, tile: Tile, most: int) -> list[Example]:
 
     def ranked(value: int) -> list[Box]:
         return sorted(
-            candidates, key=lambda box: -np.count_nonzero((example.labels[box] == value) & example.known[box])
+            candidates,
+            key=lambda box: -np.count_nonzero((example.labels[box] == value) & example.known[box]),
         )
 
     rankings = [ranked(value) for value in (*values, 0)]
     chosen: list[Box] = []
     for rank in range(len(candidates)):
-        chosen += [box for box in {str(each[rank]): each[rank] for each in rankings}.values() if box not in chosen]
+        chosen += [
+            box
+            for box in {str(each[rank]): each[rank] for each in rankings}.values()
+            if box not in chosen
+        ]
         if len(chosen) >= most:
             break
     image, index = example.image, example.index
     return [
         replace(
-            example, index=image.window(index, box), labels=example.labels[box], known=example.known[box], tile=tile
+            example,
+            index=image.window(index, box),
+            labels=example.labels[box],
+            known=example.known[box],
+            tile=tile,
         )
         for box in chosen
     ]

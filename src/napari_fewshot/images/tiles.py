@@ -16,26 +16,40 @@ def spans(size: int, tile: int) -> list[slice]:
     """Evenly spread along one axis. If the plane is narrower than a tile, so is its one span."""
     overlap = math.ceil(tile * _OVERLAP)
     count = max(math.ceil((size - overlap) / (tile - overlap)), 1)
-    return [slice(int(at), min(int(at) + tile, size)) for at in np.linspace(0, max(size - tile, 0), count).round()]
+    return [
+        slice(int(at), min(int(at) + tile, size))
+        for at in np.linspace(0, max(size - tile, 0), count).round()
+    ]
 
 
 def boxes(shape: Sequence[int], tile: Tile) -> list[Box]:
-    return [(rows, columns) for rows in spans(shape[0], tile[0]) for columns in spans(shape[1], tile[1])]
+    return [
+        (rows, columns) for rows in spans(shape[0], tile[0]) for columns in spans(shape[1], tile[1])
+    ]
 
 
 def blend(
-    shape: Sequence[int], tile: Tile, wanted: range, score: Callable[[list[Box]], Iterable[NDArray[np.float32]]]
+    shape: Sequence[int],
+    tile: Tile,
+    wanted: range,
+    score: Callable[[list[Box]], Iterable[NDArray[np.float32]]],
 ) -> Iterator[tuple[int, NDArray[np.float32]]]:
     """The `wanted` rows, as (top row, (layers, rows, width)) strips. `score` gives each box's (layers, rows, columns).
 
     Only one row of tiles is held at a time, and a pixel's value does not depend on which rows are wanted.
     """
     across, down = _weighted_spans(shape[1], tile[1]), _weighted_spans(shape[0], tile[0])
-    down = [(rows, weights) for rows, weights in down if rows.start < wanted.stop and rows.stop > wanted.start]
+    down = [
+        (rows, weights)
+        for rows, weights in down
+        if rows.start < wanted.stop and rows.stop > wanted.start
+    ]
     carried = None
     for number, (rows, row_weights) in enumerate(down):
         strip = None
-        for (columns, weights), scores in zip(across, score([(rows, each) for each, _ in across]), strict=True):
+        for (columns, weights), scores in zip(
+            across, score([(rows, each) for each, _ in across]), strict=True
+        ):
             if strip is None:
                 strip = np.zeros((len(scores), len(row_weights), shape[1]), np.float32)
             strip[:, :, columns] += scores * (row_weights[:, None] * weights)

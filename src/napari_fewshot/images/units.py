@@ -6,7 +6,10 @@ from typing import Any
 
 _METRES = {
     **dict.fromkeys(("nm", "nanometer"), 1e-9),
-    **dict.fromkeys(("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", "micron", "microns"), 1e-6),
+    **dict.fromkeys(
+        ("um", "\N{MICRO SIGN}m", "\N{GREEK SMALL LETTER MU}m", r"\u00b5m", "micron", "microns"),
+        1e-6,
+    ),
     "micrometer": 1e-6,
     **dict.fromkeys(("mm", "millimeter"), 1e-3),
     **dict.fromkeys(("cm", "centimeter"), 1e-2),
@@ -21,13 +24,19 @@ def in_metres(lengths: Any, units: Sequence[Any]) -> tuple[float, float] | None:
         abs(float(length or 0)) * _METRES.get(str(unit).lower(), 0)
         for length, unit in zip(lengths, units, strict=False)
     ]
-    return (sizes[0], sizes[1]) if len(sizes) == 2 and all(0 < size < math.inf for size in sizes) else None
+    return (
+        (sizes[0], sizes[1])
+        if len(sizes) == 2 and all(0 < size < math.inf for size in sizes)
+        else None
+    )
 
 
 def in_handy_unit(pixel_size: tuple[float, float] | None) -> tuple[tuple[float, float], str]:
     if pixel_size is None:
         return (1.0, 1.0), "pixel"
-    unit = "micrometer" if pixel_size[0] < 2e-5 else "millimeter" if pixel_size[0] < 1e-2 else "meter"
+    unit = (
+        "micrometer" if pixel_size[0] < 2e-5 else "millimeter" if pixel_size[0] < 1e-2 else "meter"
+    )
     return (pixel_size[0] / _METRES[unit], pixel_size[1] / _METRES[unit]), unit
 
 

@@ -3,12 +3,15 @@
 from importlib import import_module
 from pkgutil import iter_modules
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.methods.method import Method
 
 DEFAULT_METHOD = "probe"
 
-_NAMES = sorted((each.name for each in iter_modules(__path__) if each.ispkg), key=lambda name: name != DEFAULT_METHOD)
+_NAMES = sorted(
+    (each.name for each in iter_modules(__path__) if each.ispkg),
+    key=lambda name: name != DEFAULT_METHOD,
+)
 METHODS: dict[str, Method] = {name: import_module(f"{__name__}.{name}").METHOD for name in _NAMES}
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING
 
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.settings import Settings
 
 if TYPE_CHECKING:
     from napari_fewshot.methods.protocol import Model

@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_fewshot.files.archive import Arrays
-from napari_fewshot.images.contrast import Picture
-from napari_fewshot.images.references import Reference
+from napari_fewshot.core.arrays import NamedArrays, RGBImage
+from napari_fewshot.core.tile import LabelledTile, Tile
 
 if TYPE_CHECKING:
-    from napari_fewshot.backbones.device import Device
+    from napari_fewshot.features.device import Device
 
 
 @dataclass(frozen=True)
@@ -26,12 +25,14 @@ class Scores:
 class Model(Protocol):
     """A model is its settings and the arrays that `learn` returned, so a loaded one equals a fitted one."""
 
-    def __init__(self, settings: Any, device: "Device", learned: Arrays) -> None: ...
+    def __init__(self, settings: Any, device: "Device", learned: NamedArrays) -> None: ...
 
     @staticmethod
-    def learn(settings: Any, device: "Device", references: Sequence[Reference]) -> Arrays: ...
+    def learn(
+        settings: Any, device: "Device", references: Sequence[LabelledTile]
+    ) -> NamedArrays: ...
 
-    def score(self, pictures: Sequence[Picture]) -> list[Scores]: ...
+    def score(self, tiles: Sequence[Tile]) -> list[Scores]: ...
 
-    def compare(self, picture: Picture) -> NDArray[np.float32]:
+    def compare(self, picture: RGBImage) -> NDArray[np.float32]:
         """The cosines of (the picture's patches, what was kept of the references). They tell a picture's scale."""

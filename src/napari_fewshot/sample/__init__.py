@@ -22,7 +22,9 @@ def coins() -> tuple[NDArray[np.uint8], NDArray[np.uint8]]:
     crops = [photograph[top : top + _CROP, left : left + _CROP] for top, left in corners]
     stack = np.stack([transform.resize(crop, (_SIDE, _SIDE), order=3) for crop in crops])
 
-    regions, _ = ndimage.label(ndimage.binary_fill_holes(stack[0] > filters.threshold_otsu(stack[0])))
+    regions, _ = ndimage.label(
+        ndimage.binary_fill_holes(stack[0] > filters.threshold_otsu(stack[0]))
+    )
     labels = np.zeros(stack.shape, np.uint8)
     labels[0] = regions == regions[_SIDE // 2, _SIDE // 2]
     return np.rint(stack * 255).astype(np.uint8), labels

@@ -7,9 +7,9 @@ import numpy as np
 import tifffile
 from PIL import Image
 
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.atomic import replacing
-from napari_fewshot.files.writing import save_labels
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.writing import save_labels
 from napari_fewshot.sample.drawn import field_layers, lesion_layers, nuclei_layers
 
 # Pixels of 10 m, from a corner in the open sea, in UTM zone 31 north.
@@ -33,12 +33,24 @@ def write_samples(folder: Path) -> None:
         stack = _with_mask(nuclei_layers(), draft / "nuclei-first-mask.png").astype(np.uint16) * 16
         for name, array in {"nuclei.tif": stack, "nuclei-first.tif": stack[0]}.items():
             metadata = {"axes": "TYX"[-array.ndim :], "unit": "um"}
-            tifffile.imwrite(draft / name, array, imagej=True, resolution=(2.5, 2.5), metadata=metadata)
+            tifffile.imwrite(
+                draft / name, array, imagej=True, resolution=(2.5, 2.5), metadata=metadata
+            )
 
-        tiles = (_with_mask(field_layers(), draft / "corner-mask.png") @ _BANDS_FROM_RGB).clip(0).astype(np.uint16)
+        tiles = (
+            (_with_mask(field_layers(), draft / "corner-mask.png") @ _BANDS_FROM_RGB)
+            .clip(0)
+            .astype(np.uint16)
+        )
         scene = np.vstack([np.hstack(list(row)) for row in np.split(tiles, 3)])
         for name, array in {"scene.tif": scene, "corner.tif": tiles[0]}.items():
-            tifffile.imwrite(draft / name, array, photometric="minisblack", planarconfig="contig", extratags=_GEO_TAGS)
+            tifffile.imwrite(
+                draft / name,
+                array,
+                photometric="minisblack",
+                planarconfig="contig",
+                extratags=_GEO_TAGS,
+            )
 
 
 def _with_mask(layers: list[Any], mask: Path) -> Any:

@@ -2,7 +2,12 @@ import torch
 from torch import tensor
 from torch.testing import assert_close
 
-from napari_fewshot.methods.cps.matching import alignments, matched_patches, similarity, unit_features
+from napari_fewshot.methods.cps.matching import (
+    alignments,
+    matched_patches,
+    similarity,
+    unit_features,
+)
 
 COSINES = tensor([[0.9, 0.5, 0.1], [0.6, 0.2, 0.4], [0.0, 0.5, 0.7]])
 SHARE = tensor([[1.0, 0.5, 0.0]])
@@ -10,7 +15,9 @@ SHARE = tensor([[1.0, 0.5, 0.0]])
 
 def test_channels_are_normalised_across_patches_before_the_cosine():
     # The columns become (0.6, 0.8) and (0.8, 0.6), whatever their scale.
-    assert_close(unit_features(tensor([[[300.0, 4.0], [400.0, 3.0]]])), tensor([[0.6, 0.8], [0.8, 0.6]]))
+    assert_close(
+        unit_features(tensor([[[300.0, 4.0], [400.0, 3.0]]])), tensor([[0.6, 0.8], [0.8, 0.6]])
+    )
 
 
 def test_alignments():
@@ -32,8 +39,14 @@ def test_references_are_averaged_before_the_product():
 
 
 def test_a_reference_without_the_class_adds_only_background():
-    with_class, without = alignments(COSINES, SHARE, 1 - SHARE), alignments(COSINES, 0 * SHARE, 1 - SHARE)
-    assert_close(similarity(torch.stack([with_class, without]), negatives=False), tensor([[1.0, 0.16 / 0.68, 0]]))
+    with_class, without = (
+        alignments(COSINES, SHARE, 1 - SHARE),
+        alignments(COSINES, 0 * SHARE, 1 - SHARE),
+    )
+    assert_close(
+        similarity(torch.stack([with_class, without]), negatives=False),
+        tensor([[1.0, 0.16 / 0.68, 0]]),
+    )
 
 
 def test_the_number_of_points_is_the_floor_of_the_sum():

@@ -8,7 +8,9 @@ from napari_fewshot.images.axes import Planes
 def run(sample, **options):
     planes = Planes(sample[0][1])
     return next(
-        fit([sample], "cps", **QUICK, **options).predictor.predict_planes([planes], [(0, next(planes.indices()))])
+        fit([sample], "cps", **QUICK, **options).predictor.predict_planes(
+            [planes], [(0, next(planes.indices()))]
+        )
     )
 
 
@@ -18,7 +20,11 @@ def test_each_stage_can_be_switched_off(coin_sample):
     assert 0 < len(run(coin_sample, sparsify=False).points["kept"]) < len(dense.points["kept"])
     assert len(run(coin_sample, densities=1).points["kept"]) == 1
     assert len(run(coin_sample, negatives=False).points["matched"]) > len(dense.points["matched"])
-    assert 0.9 < iou(run(coin_sample, prune=False, sparsify=False, refine_radius=0.1).labels, dense.labels) < 1
+    assert (
+        0.9
+        < iou(run(coin_sample, prune=False, sparsify=False, refine_radius=0.1).labels, dense.labels)
+        < 1
+    )
 
 
 def test_the_prompts_lie_on_the_object(coin_sample):

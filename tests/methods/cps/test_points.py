@@ -5,7 +5,9 @@ from hypothesis import strategies as st
 
 from napari_fewshot.methods.cps.points import patch_centres, prune_boundary, sparsify
 
-patches = st.sets(st.integers(0, 37 * 37 - 1), max_size=128).map(lambda each: np.array(sorted(each), int))
+patches = st.sets(st.integers(0, 37 * 37 - 1), max_size=128).map(
+    lambda each: np.array(sorted(each), int)
+)
 
 
 def as_set(points):
@@ -13,7 +15,11 @@ def as_set(points):
 
 
 def test_patches_project_to_their_centres():
-    assert patch_centres(np.array([0, 6, 15]), 4, 1024).tolist() == [[128, 128], [384, 640], [896, 896]]
+    assert patch_centres(np.array([0, 6, 15]), 4, 1024).tolist() == [
+        [128, 128],
+        [384, 640],
+        [896, 896],
+    ]
 
 
 def test_pruning_drops_the_vertices_but_not_points_along_an_edge():
@@ -22,7 +28,8 @@ def test_pruning_drops_the_vertices_but_not_points_along_an_edge():
 
 
 @pytest.mark.parametrize(
-    "points", [[], [[0, 0], [1, 1]], [[0, 0], [1, 1], [2, 2], [3, 3]], [[0, 0], [0, 1], [1, 0], [1, 1]]]
+    "points",
+    [[], [[0, 0], [1, 1]], [[0, 0], [1, 1], [2, 2], [3, 3]], [[0, 0], [0, 1], [1, 0], [1, 1]]],
 )
 def test_pruning_is_skipped_without_an_inside(points):
     assert prune_boundary(np.array(points, float).reshape(-1, 2)).tolist() == points

@@ -23,7 +23,9 @@ def test_the_only_object_is_never_erased():
 
 @given(st.integers(0, 1000), st.integers(1, 3))
 def test_it_equals_the_textbook_operations(seed, radius):
-    mask = np.pad(ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(40, 40)), 2) > -0.05, 8)
+    mask = np.pad(
+        ndimage.gaussian_filter(np.random.default_rng(seed).normal(size=(40, 40)), 2) > -0.05, 8
+    )
     expected = ndimage.binary_closing(ndimage.binary_opening(mask, disk(radius)), disk(radius))
     np.testing.assert_array_equal(open_then_close(mask, radius), expected)
 

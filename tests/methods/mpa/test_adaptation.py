@@ -5,8 +5,8 @@ from PIL import Image
 from support import QUICK_MPA, iou, scene
 
 from napari_fewshot import FewshotError, fit, watch
-from napari_fewshot.backbones.cache import embeddings
-from napari_fewshot.files.archive import read_archive
+from napari_fewshot.features.cache import embeddings
+from napari_fewshot.io.archive import read_archive
 
 SMALL_RESNET = {"preset": "paper", "device": "cpu", "size": 96}
 
@@ -15,7 +15,9 @@ SMALL_RESNET = {"preset": "paper", "device": "cpu", "size": 96}
 def learned(tmp_path):
     def arrays(references=None, **options):
         fit(references or [scene(0)], "mpa", **options).save(tmp_path / "saved")
-        return np.concatenate([array.ravel() for _, array in sorted(read_archive(tmp_path / "saved")[1].items())])
+        return np.concatenate(
+            [array.ravel() for _, array in sorted(read_archive(tmp_path / "saved")[1].items())]
+        )
 
     return arrays
 
@@ -28,10 +30,15 @@ def learned(tmp_path):
 def test_adapting_raises_iou_on_x_rays_that_it_never_saw(test_data, options):
     folder = test_data / "data" / "lung"
     files = sorted((folder / "masks").iterdir())[:7]
-    images = np.stack([Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files])
+    images = np.stack(
+        [Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files]
+    )
     masks = np.stack([Image.open(file) for file in files])
     before, after = (
-        iou(fit([(images[0], masks[0])], "mpa", steps=steps, **options).predict(images[1:]), masks[1:])
+        iou(
+            fit([(images[0], masks[0])], "mpa", steps=steps, **options).predict(images[1:]),
+            masks[1:],
+        )
         for steps in (0, 25)
     )
     assert after > before + 0.03
@@ -47,7 +54,9 @@ def test_one_adaptation_serves_all_classes_from_references_that_differ():
     assert min(iou(found == value, truth == value) for value in (3, 300)) > 0.7
 
 
-@pytest.mark.parametrize("options", [QUICK_MPA, SMALL_RESNET | {"steps": 3}], ids=["light", "paper"])
+@pytest.mark.parametrize(
+    "options", [QUICK_MPA, SMALL_RESNET | {"steps": 3}], ids=["light", "paper"]
+)
 def test_a_seed_repeats_and_the_shared_weights_stay(learned, options):
     untrained = learned(**options | {"steps": 0})
     first = learned(**options | {"patience": 1})
@@ -59,10 +68,21 @@ def test_a_seed_repeats_and_the_shared_weights_stay(learned, options):
 
 
 def test_each_switch_changes_what_is_learned(learned, monkeypatch):
-    monkeypatch.setattr("napari_fewshot.methods.mpa.views._LEAST_PROGRESS", 1)  # So that every step adds a view.
-    switches = [{}, {"seed": 1}, {"sequential": False}, {"reverse": False}, {"multi_view": False}, {"max_views": 1}]
+    monkeypatch.setattr(
+        "napari_fewshot.methods.mpa.views._LEAST_PROGRESS", 1
+    )  # So that every step adds a view.
+    switches = [
+        {},
+        {"seed": 1},
+        {"sequential": False},
+        {"reverse": False},
+        {"multi_view": False},
+        {"max_views": 1},
+    ]
     switches += [{"augmentation": "simple"}, {"augmentation": "replacement"}]
-    results = {learned(**QUICK_MPA | {"steps": 5, "patience": 1} | each).tobytes() for each in switches}
+    results = {
+        learned(**QUICK_MPA | {"steps": 5, "patience": 1} | each).tobytes() for each in switches
+    }
     assert len(results) == len(switches)
 
 
@@ -75,7 +95,8 @@ def test_finishing_early_keeps_what_was_learned(learned):
 
 
 @pytest.mark.parametrize(
-    "options", [QUICK_MPA | {"learning_rate": 1e30}, SMALL_RESNET | {"learning_rate": 1e3, "steps": 6}]
+    "options",
+    [QUICK_MPA | {"learning_rate": 1e30}, SMALL_RESNET | {"learning_rate": 1e3, "steps": 6}],
 )
 def test_a_diverged_run_is_explained(options):
     with pytest.raises(FewshotError, match=r"diverged.*learning_rate below"):
@@ -92,9 +113,12 @@ def test_the_resnet_has_no_last_relu_and_frozen_batch_norms(tmp_path):
 
 @pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
 def test_mixed_precision_adapts_too(monkeypatch, precision):
-    from napari_fewshot.backbones import device
+    from napari_fewshot.features import device
 
     reduced = device.Device(torch.device("cpu"), "CPU", precision, batch_size=4)
     monkeypatch.setattr(device, "choose_device", lambda _: reduced)
     image, truth = scene(1)
-    assert iou(fit([scene(0)], "mpa", **QUICK_MPA | {"size": 112, "steps": 3}).predict(image), truth) > 0.6
+    assert (
+        iou(fit([scene(0)], "mpa", **QUICK_MPA | {"size": 112, "steps": 3}).predict(image), truth)
+        > 0.6
+    )

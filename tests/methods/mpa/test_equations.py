@@ -24,7 +24,10 @@ def images(count, seed):
 
 
 def as_labelled(pairs):
-    return [Labelled(Features(f.view(*SHAPE, -1)), torch.stack([m, ~m]).view(2, *SHAPE).double()) for f, m in pairs]
+    return [
+        Labelled(Features(f.view(*SHAPE, -1)), torch.stack([m, ~m]).view(2, *SHAPE).double())
+        for f, m in pairs
+    ]
 
 
 def mean(tensors):
@@ -32,24 +35,37 @@ def mean(tensors):
 
 
 def logits(f, p, b):
-    return 10 * torch.stack([cosine_similarity(f, b.expand_as(f)), cosine_similarity(f, p.expand_as(f))], 1)
+    return 10 * torch.stack(
+        [cosine_similarity(f, b.expand_as(f)), cosine_similarity(f, p.expand_as(f))], 1
+    )
 
 
 def sure(f, probability, threshold):
-    return f[probability > threshold] if (probability > threshold).any() else f[probability.topk(12).indices]
+    return (
+        f[probability > threshold]
+        if (probability > threshold).any()
+        else f[probability.topk(12).indices]
+    )
 
 
 def ssp(f, p, z):
     foreground, background = sure(f, z.softmax(1)[:, 1], 0.7), sure(f, z.softmax(1)[:, 0], 0.6)
-    attended = [(2 * cosine_similarity(background, each[None])).softmax(0) @ background for each in f]
-    return 0.5 * p + 0.5 * foreground.mean(0), 0.3 * background.mean(0) + 0.7 * torch.stack(attended)
+    attended = [
+        (2 * cosine_similarity(background, each[None])).softmax(0) @ background for each in f
+    ]
+    return 0.5 * p + 0.5 * foreground.mean(0), 0.3 * background.mean(0) + 0.7 * torch.stack(
+        attended
+    )
 
 
 def trip(p, b, view, supports):
     f, mask = view
     p1, b1 = ssp(f, p, logits(f, p, b))
     back = [ssp(each, p1, logits(each, p1, b1)) for each, _ in supports]
-    losses = [two_class_entropy(logits(s, *new), m.long()) for (s, m), new in zip(supports, back, strict=True)]
+    losses = [
+        two_class_entropy(logits(s, *new), m.long())
+        for (s, m), new in zip(supports, back, strict=True)
+    ]
     returned = mean([each for each, _ in back]), mean([each for _, each in back])
     return two_class_entropy(logits(f, p1, b1), mask.long()), mean(losses), returned
 
@@ -81,8 +97,14 @@ def test_the_loss_and_its_gradients_are_equation_9(shots, view_count, sequential
 def test_without_the_reverse_predictions_only_the_base_and_the_view_count():
     [(support, mask)], [view] = images(1, 0), images(1, 1)
     p, b = support[mask].mean(0), support[~mask].mean(0)
-    expected = 0.2 * two_class_entropy(logits(support, p, b), mask.long()) + trip(p, b, view, [(support, mask)])[0]
-    assert_close(dual_chain_loss(as_labelled([(support, mask)]), as_labelled([view]), reverse=False), expected)
+    expected = (
+        0.2 * two_class_entropy(logits(support, p, b), mask.long())
+        + trip(p, b, view, [(support, mask)])[0]
+    )
+    assert_close(
+        dual_chain_loss(as_labelled([(support, mask)]), as_labelled([view]), reverse=False),
+        expected,
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -92,8 +114,13 @@ def test_refinement(seed):
     p1, b1 = ssp(f, p, logits(f, p, b))
     z1 = logits(f, p1, b1)
     p2, b2 = ssp(f, p, z1)
-    refined = 0.7 * logits(f, 0.5 * p + 0.2 * p1 + 0.3 * p2, 0.5 * b + 0.2 * b1 + 0.3 * b2) + 0.3 * z1
-    assert_close(predict_refined(Features(f.view(*SHAPE, -1)), Prototypes(p, b)), refined[:, 1] - refined[:, 0])
+    refined = (
+        0.7 * logits(f, 0.5 * p + 0.2 * p1 + 0.3 * p2, 0.5 * b + 0.2 * b1 + 0.3 * b2) + 0.3 * z1
+    )
+    assert_close(
+        predict_refined(Features(f.view(*SHAPE, -1)), Prototypes(p, b)),
+        refined[:, 1] - refined[:, 0],
+    )
 
 
 def test_an_empty_confident_set_becomes_the_twelve_most_probable():

@@ -26,7 +26,9 @@ def test_the_linear_head_is_the_weighted_ridge():
 def test_unknown_patches_are_left_out():
     tokens, shares = two_clusters(40, 0)
     shares[..., 20:] = 0
-    head, expected = (fit_patch_head([tokens[:end]], shares[..., :end], torch.Generator()) for end in (40, 20))
+    head, expected = (
+        fit_patch_head([tokens[:end]], shares[..., :end], torch.Generator()) for end in (40, 20)
+    )
     assert_close(head, expected)
 
 

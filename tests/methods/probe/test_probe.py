@@ -5,9 +5,9 @@ from PIL import Image
 from support import iou, scene
 
 from napari_fewshot import fit, load
-from napari_fewshot.backbones.device import choose_device
-from napari_fewshot.backbones.sam import Sam
-from napari_fewshot.files.archive import read_archive
+from napari_fewshot.features.device import choose_device
+from napari_fewshot.features.sam import Sam
+from napari_fewshot.io.archive import read_archive
 from napari_fewshot.methods.probe.edges import refine_edges
 
 QUICK = {"device": "cpu", "size": 224}
@@ -50,7 +50,9 @@ def test_the_result_repeats():
 def test_real_nuclei_are_pixel_sharp_from_one_reference(test_data):
     folder = test_data / "data" / "nuclei"
     files = sorted((folder / "masks").iterdir())[:4]
-    images = np.stack([Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files])
+    images = np.stack(
+        [Image.open(next((folder / "images").glob(f"{file.stem}.*"))) for file in files]
+    )
     masks = np.stack([Image.open(file) for file in files])
     assert iou(fit([(images[0], masks[0])], "probe").predict(images[1:]), masks[1:]) > 0.78
 
@@ -75,7 +77,10 @@ def test_sam_sharpens_a_rough_edge_and_invents_nothing():
 
 
 def test_the_best_preset_runs_with_sam():
-    small = {"backbone": "facebook/dinov2-with-registers-small", "sam": "facebook/sam2.1-hiera-tiny"}
+    small = {
+        "backbone": "facebook/dinov2-with-registers-small",
+        "sam": "facebook/sam2.1-hiera-tiny",
+    }
     segmenter = fit([scene(0)], preset="best", **small, **QUICK)
     assert segmenter.settings["edges"] == "sam"
     assert iou(segmenter.predict(scene(1)[0]), scene(1)[1]) > 0.93

@@ -6,14 +6,16 @@ import numpy as np
 from napari.layers import Image, Labels, Shapes
 from PIL import Image as Picture
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.gui.files import source_of
 from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of
 from napari_fewshot.images.labels import undo_ringing, without_colour
 
 
 def label_sources(viewer: Any) -> list[Any]:
-    return [layer for layer in viewer.layers if isinstance(layer, Labels | Shapes) or _is_mask(layer)]
+    return [
+        layer for layer in viewer.layers if isinstance(layer, Labels | Shapes) or _is_mask(layer)
+    ]
 
 
 def has_labels(layer: Any) -> bool:
@@ -26,7 +28,10 @@ def has_labels(layer: Any) -> bool:
 def snapshot(layer: Any, image: Any) -> Any:
     """The labels as an array over `image`. A copy, as the user may go on painting while the job reads."""
     if isinstance(layer, Shapes):
-        outlines = [np.array([image.world_to_data(layer.data_to_world(at)) for at in each]) for each in layer.data]
+        outlines = [
+            np.array([image.world_to_data(layer.data_to_world(at)) for at in each])
+            for each in layer.data
+        ]
         return Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
     data = full_resolution(layer)
     try:
@@ -47,4 +52,6 @@ def _is_mask(layer: Any) -> bool:
         return False
     outer = shape_of(layer)[:-1]
     rows = data[np.unravel_index(np.linspace(0, np.prod(outer) - 1, 24).astype(int), outer)]
-    return bool(rows.shape[1] > 1 and rows.min() == 0 and (rows[:, 1:] == rows[:, :-1]).mean() > 0.85)
+    return bool(
+        rows.shape[1] > 1 and rows.min() == 0 and (rows[:, 1:] == rows[:, :-1]).mean() > 0.85
+    )

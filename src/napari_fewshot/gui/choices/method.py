@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QCheckBox, QComboBox, QVBoxLayout, QWidget
 from napari_fewshot.gui.choices.settings_form import SettingsForm
 from napari_fewshot.gui.parts import folded
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.settings import Settings
 
 
 class MethodChoice(QWidget):
@@ -23,11 +23,19 @@ class MethodChoice(QWidget):
             self.box.addItem(method.title, name)
         self.forms = {name: SettingsForm(method.settings) for name, method in METHODS.items()}
         self.show_points = QCheckBox("Show matched points")
-        self.show_points.setToolTip("Add a points layer: white for the matches, red for those that prompt SAM.")
+        self.show_points.setToolTip(
+            "Add a points layer: white for the matches, red for those that prompt SAM."
+        )
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
         layout.addWidget(self.box)
-        layout.addWidget(folded("Settings", self.show_points, *(form.container.native for form in self.forms.values())))
+        layout.addWidget(
+            folded(
+                "Settings",
+                self.show_points,
+                *(form.container.native for form in self.forms.values()),
+            )
+        )
         self.choose(DEFAULT_METHOD)
         self.box.currentIndexChanged.connect(self._on_chosen)
         self._on_chosen()

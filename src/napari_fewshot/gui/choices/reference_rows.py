@@ -55,7 +55,11 @@ class LayerBox(QComboBox):
 
     def _position(self, layer: Any | None) -> int:
         identities = [each.unique_id for each in self._layers]
-        return identities.index(layer.unique_id) if layer is not None and layer.unique_id in identities else -1
+        return (
+            identities.index(layer.unique_id)
+            if layer is not None and layer.unique_id in identities
+            else -1
+        )
 
 
 class ReferenceRow(QWidget):
@@ -65,7 +69,9 @@ class ReferenceRow(QWidget):
         super().__init__()
         self._viewer = viewer
         self.image = LayerBox("image", "The image that you labelled.")
-        self.labels = LayerBox("labels", "Its labels: one value for each class. In a stack, painted planes count.")
+        self.labels = LayerBox(
+            "labels", "Its labels: one value for each class. In a stack, painted planes count."
+        )
         self.remove_button = QPushButton("\N{MULTIPLICATION SIGN}")
         self.remove_button.setToolTip("Remove this reference.")
         self.remove_button.setFixedWidth(26)
@@ -91,22 +97,35 @@ class ReferenceRow(QWidget):
         if labels_before is None or labels_before.unique_id != labels.unique_id:
             self._guess_image()
         elif image_before is not None and self.image.layer is None:
-            self._image_is_settled = True  # Labels that lost their image must not pass to another unasked.
-        elif not self._image_is_settled and (self.image.layer is None or self._has_likelier_image()):
+            self._image_is_settled = (
+                True  # Labels that lost their image must not pass to another unasked.
+            )
+        elif not self._image_is_settled and (
+            self.image.layer is None or self._has_likelier_image()
+        ):
             self._guess_image()
 
     def follow_first_stroke(self) -> None:
-        if not self._image_was_chosen and (image := image_in_sight(self.labels.layer, self._viewer)) is not None:
+        if (
+            not self._image_was_chosen
+            and (image := image_in_sight(self.labels.layer, self._viewer)) is not None
+        ):
             self.image.offer(image_layers(self._viewer), image)
             self._image_is_settled = True
 
     def _has_likelier_image(self) -> bool:
         labels = self.labels.layer
-        return evidence(labels, likeliest_image(labels, self._viewer)) > evidence(labels, self.image.layer)
+        return evidence(labels, likeliest_image(labels, self._viewer)) > evidence(
+            labels, self.image.layer
+        )
 
     def _guess_image(self) -> None:
-        if self.labels.layer is not None and not (self._image_was_chosen and self.image.layer is not None):
-            self.image.offer(image_layers(self._viewer), likeliest_image(self.labels.layer, self._viewer))
+        if self.labels.layer is not None and not (
+            self._image_was_chosen and self.image.layer is not None
+        ):
+            self.image.offer(
+                image_layers(self._viewer), likeliest_image(self.labels.layer, self._viewer)
+            )
             self._image_was_chosen = self._image_is_settled = False
 
     def _on_image_chosen(self) -> None:
@@ -133,7 +152,9 @@ class ReferenceRows(QWidget):
         self._layout = QVBoxLayout(self)
         self._layout.setContentsMargins(0, 0, 0, 0)
         self.kind_box = QComboBox()
-        self.kind_box.setToolTip("What the labels are. A labelled part is the box around all that is painted.")
+        self.kind_box.setToolTip(
+            "What the labels are. A labelled part is the box around all that is painted."
+        )
         for kind, title in _KINDS.items():
             self.kind_box.addItem(title, kind)
         self.kind_box.currentIndexChanged.connect(self.changed)
@@ -159,14 +180,22 @@ class ReferenceRows(QWidget):
     def refresh(self) -> None:
         """Suggest to a row without painted labels the topmost that the user made and no other row has."""
         for row in self.rows:
-            used = {other.labels.layer.unique_id for other in self.rows if other is not row and other.labels.layer}
+            used = {
+                other.labels.layer.unique_id
+                for other in self.rows
+                if other is not row and other.labels.layer
+            }
             free = [
                 layer
                 for layer in label_sources(self._viewer)
                 if layer.unique_id not in used and RESULT_MARK not in layer.metadata
             ]
             current = row.labels.layer
-            keeps = is_painted_on(current) and current in self._viewer.layers and not self._is_empty(current)
+            keeps = (
+                is_painted_on(current)
+                and current in self._viewer.layers
+                and not self._is_empty(current)
+            )
             painted = [layer for layer in free if not self._is_empty(layer)] if not keeps else []
             # An image may only look like a mask, so any real labels layer is the better guess.
             likeliest = sorted(free, key=lambda layer: (is_painted_on(layer), layer in painted))
@@ -182,7 +211,11 @@ class ReferenceRows(QWidget):
             if image is None or labels is None:
                 return "Choose an image and its labels for each reference."
             if not fits(labels, image):
-                own = f"{labels.ndim} axes" if isinstance(labels, Shapes) else f"shape {shape_of(labels)}"
+                own = (
+                    f"{labels.ndim} axes"
+                    if isinstance(labels, Shapes)
+                    else f"shape {shape_of(labels)}"
+                )
                 return f"'{labels.name}' has {own}, but '{image.name}' has {shape_of(image)}."
             if self._is_empty(labels):
                 return f"Paint the object in '{labels.name}'."

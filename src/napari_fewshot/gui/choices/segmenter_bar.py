@@ -5,7 +5,7 @@ from pathlib import Path
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QFileDialog, QGridLayout, QPushButton, QWidget
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.gui.loop import Loop
 from napari_fewshot.segmenter import Segmenter
 
@@ -24,7 +24,9 @@ class SegmenterBar(QWidget):
         self.reuse = QCheckBox()
         self.reuse.setToolTip("Run segments with it, and does not learn from the references again.")
         self.save_button = QPushButton("Save segmenter\N{HORIZONTAL ELLIPSIS}")
-        self.save_button.setToolTip("Keep what the last run learned, for another day or for the command line.")
+        self.save_button.setToolTip(
+            "Keep what the last run learned, for another day or for the command line."
+        )
         self.load_button = QPushButton("Load\N{HORIZONTAL ELLIPSIS}")
         self.load_button.setToolTip("Open a saved segmenter. It needs no references.")
         self.reuse.hide()
@@ -41,19 +43,25 @@ class SegmenterBar(QWidget):
     def as_adjusted(self) -> Segmenter | None:
         """With the threshold and the class names that are set now."""
         loop = self._loop
-        return self.segmenter and self.segmenter.adjusted(threshold=loop.threshold, class_names=loop.class_names)
+        return self.segmenter and self.segmenter.adjusted(
+            threshold=loop.threshold, class_names=loop.class_names
+        )
 
     def hold(self, segmenter: Segmenter, *, was_loaded: bool) -> None:
         """While one is in use, runs learn no other."""
         if was_loaded or not self.reuse.isChecked():
             self.segmenter = segmenter
-            self.reuse.setText(f"Use the {'loaded' if was_loaded else 'last'} segmenter ({segmenter.method})")
+            self.reuse.setText(
+                f"Use the {'loaded' if was_loaded else 'last'} segmenter ({segmenter.method})"
+            )
             self.reuse.setChecked(was_loaded)
             self.reuse.show()
             self.save_button.setEnabled(True)
 
     def _save(self) -> None:
-        name, _ = QFileDialog.getSaveFileName(self, "Save the segmenter", f"segmenter{_SUFFIX}", _FILTER)
+        name, _ = QFileDialog.getSaveFileName(
+            self, "Save the segmenter", f"segmenter{_SUFFIX}", _FILTER
+        )
         if not name or (segmenter := self.as_adjusted) is None:
             return
         path = Path(name if name.endswith(_SUFFIX) else name + _SUFFIX)

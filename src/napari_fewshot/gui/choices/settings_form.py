@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit
 
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.settings import Settings
 
 _FROM_PRESET = "from the preset"
 
@@ -23,7 +23,10 @@ class SettingsForm:
     def options(self) -> dict[str, Any]:
         """What the user changed."""
         values = {name: field.value for name, field in self.fields.items()}
-        values = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
+        values = {
+            name: value.strip() if isinstance(value, str) else value
+            for name, value in values.items()
+        }
         return {name: value for name, value in values.items() if value != self._untouched[name]}
 
     def restore(self, options: Mapping[str, Any]) -> None:
@@ -40,8 +43,16 @@ def _make_field(settings: type[Settings], name: str) -> Any:
         return CheckBox(value=declared.default, **common)
     if get_origin(declared.annotation) is Literal:
         choices = [_FROM_PRESET] * follows_preset + list(get_args(declared.annotation))
-        return ComboBox(choices=choices, value=_FROM_PRESET if follows_preset else declared.default, **common)
+        return ComboBox(
+            choices=choices, value=_FROM_PRESET if follows_preset else declared.default, **common
+        )
     field = LineEdit(**common)
-    default = "all" if name == "channels" else "none" if declared.default is None else str(declared.default).strip("()")
+    default = (
+        "all"
+        if name == "channels"
+        else "none"
+        if declared.default is None
+        else str(declared.default).strip("()")
+    )
     field.native.setPlaceholderText(_FROM_PRESET if follows_preset else default)
     return field

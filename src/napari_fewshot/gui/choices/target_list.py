@@ -17,7 +17,9 @@ class TargetList(QListWidget):
         self._viewer = viewer
         self._layers: list[Any] = []
         self._users_choice: dict[Any, bool] = {}
-        self.setToolTip("Each ticked image gets a labels layer. Select several to tick them together.")
+        self.setToolTip(
+            "Each ticked image gets a labels layer. Select several to tick them together."
+        )
         self.setSelectionMode(QListWidget.SelectionMode.ExtendedSelection)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumHeight(60)
@@ -38,8 +40,12 @@ class TargetList(QListWidget):
             self.takeItem(self.count() - 1)
         self.addItems([""] * (len(self._layers) - self.count()))
         for row, (layer, *channels) in enumerate(groups):
-            self.item(row).setText(f"{layer.name} ({len(channels) + 1} channels)" if channels else layer.name)
-            _tick(self.item(row), self._users_choice.get(layer.unique_id, layer.unique_id not in done))
+            self.item(row).setText(
+                f"{layer.name} ({len(channels) + 1} channels)" if channels else layer.name
+            )
+            _tick(
+                self.item(row), self._users_choice.get(layer.unique_id, layer.unique_id not in done)
+            )
         self.blockSignals(False)
 
     def _on_ticked(self, item: QListWidgetItem) -> None:

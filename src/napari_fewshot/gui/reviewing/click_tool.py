@@ -23,7 +23,9 @@ class ClickTool(QCheckBox):
 
     def __init__(self, viewer: Any, loop: Loop) -> None:
         super().__init__("Click objects")
-        self.setToolTip("Click an object, or drag a box around it, to add it with SAM. Hold Shift to remove it.")
+        self.setToolTip(
+            "Click an object, or drag a box around it, to add it with SAM. Hold Shift to remove it."
+        )
         self._viewer, self._loop, self.jobs = viewer, loop, JobQueue()
         self._layer: Any = None
         self._prepared: Place | None = None
@@ -61,7 +63,9 @@ class ClickTool(QCheckBox):
 
     def _prepare(self) -> Task:
         place, machine = self._prepared, self._loop.machine()
-        return Task(lambda: [place and prepare(place, machine)], lambda _: None, "Ready for clicks.")
+        return Task(
+            lambda: [place and prepare(place, machine)], lambda _: None, "Ready for clicks."
+        )
 
     def _on_mode_changed(self, _event: Any) -> None:
         """Picking another of napari's tools ends this one."""
@@ -82,8 +86,12 @@ class ClickTool(QCheckBox):
         band.hide()
         is_box = np.abs(np.array(event.pos) - screen_start).min() >= _SMALLEST_BOX
         positions = [start, event.position] if is_box else [start]
-        corners = np.array([layer.world_to_data(each) for each in positions])[:, list(place.sheet.plane_axes)]
-        if (corners.max(0) > -0.5).all() and (corners.min(0) < np.array(place.sheet.plane_shape) - 0.5).all():
+        corners = np.array([layer.world_to_data(each) for each in positions])[
+            :, list(place.sheet.plane_axes)
+        ]
+        if (corners.max(0) > -0.5).all() and (
+            corners.min(0) < np.array(place.sheet.plane_shape) - 0.5
+        ).all():
             self.point_at(place, corners, value)
 
     def _on_progress(self, progress: Any) -> None:

@@ -11,14 +11,14 @@ from qtpy.QtWidgets import QComboBox, QFileDialog, QLineEdit, QSpinBox, QVBoxLay
 
 from napari_fewshot.annotation.record import Record
 from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.tables import write_csv
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
 from napari_fewshot.gui.job_queue import Task
 from napari_fewshot.gui.layers import pixel_area_of
 from napari_fewshot.gui.loop import Loop
 from napari_fewshot.gui.parts import button, row
 from napari_fewshot.images.measurements import Grouping, LabelledPlane, Measurements, table_of
-from napari_fewshot.progress import report
+from napari_fewshot.io.tables import write_csv
 
 _GROUPINGS = {
     "classes": "A row for each class",
@@ -37,15 +37,27 @@ class MeasurePanel(QWidget):
         self.label.setMaximumWidth(130)
         self.name.setPlaceholderText("its class's name")
         self.grouping = QComboBox()
-        self.grouping.setToolTip("Objects get numbers of their own, and touching ones part at their necks.")
-        self.grouping.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+        self.grouping.setToolTip(
+            "Objects get numbers of their own, and touching ones part at their necks."
+        )
+        self.grouping.setSizeAdjustPolicy(
+            QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon
+        )
         for grouping, title in _GROUPINGS.items():
             self.grouping.addItem(title, grouping)
-        self.measure_button = button("Measure", "Fill the features tables of the results in the viewer.", self._measure)
-        self.export_button = button("Save CSV\N{HORIZONTAL ELLIPSIS}", "Measure all the images.", self._ask_for_file)
+        self.measure_button = button(
+            "Measure", "Fill the features tables of the results in the viewer.", self._measure
+        )
+        self.export_button = button(
+            "Save CSV\N{HORIZONTAL ELLIPSIS}", "Measure all the images.", self._ask_for_file
+        )
         layout = QVBoxLayout(self)
         layout.setContentsMargins(0, 0, 0, 0)
-        for part in (row(self.label, self.name), self.grouping, row(self.measure_button, self.export_button)):
+        for part in (
+            row(self.label, self.name),
+            self.grouping,
+            row(self.measure_button, self.export_button),
+        ):
             layout.addWidget(part)
         self.name.textEdited.connect(self._rename)
         self.label.valueChanged.connect(self._show_name)
@@ -70,14 +82,22 @@ class MeasurePanel(QWidget):
         self._loop.jobs.add(prepare)
 
     def _ask_for_file(self) -> None:
-        if name := QFileDialog.getSaveFileName(self, "Save the measurements", "measurements.csv", "Tables (*.csv)")[0]:
+        if name := QFileDialog.getSaveFileName(
+            self, "Save the measurements", "measurements.csv", "Tables (*.csv)"
+        )[0]:
             self.export(Path(name))
 
     def _measure(self) -> None:
         def prepare() -> Task:
-            jobs = self._prepare(self._loop.workspace.views, with_numbers=self.grouping.currentData() != "classes")
+            jobs = self._prepare(
+                self._loop.workspace.views, with_numbers=self.grouping.currentData() != "classes"
+            )
             ending = "Measured. See Layers > Visualize > Features table widget."
-            return Task(lambda: ((sheet, job()) for sheet, job in jobs.items()), lambda each: self._show(*each), ending)
+            return Task(
+                lambda: ((sheet, job()) for sheet, job in jobs.items()),
+                lambda each: self._show(*each),
+                ending,
+            )
 
         self._loop.jobs.add(prepare)
 
@@ -89,9 +109,13 @@ class MeasurePanel(QWidget):
         for sheet in sheets:
             if view := self._loop.workspace.views.get(sheet):
                 sheet.end_stroke(range(len(sheet)))
-            if planes := [(place, place.record) for place in sheet.places() if place.record.state != "new"]:
+            if planes := [
+                (place, place.record) for place in sheet.places() if place.record.state != "new"
+            ]:
                 area = pixel_area_of(view.images[0], sheet.plane_axes) if view else None
-                jobs[sheet] = partial(_measure, sheet, planes, self.grouping.currentData(), area, with_numbers)
+                jobs[sheet] = partial(
+                    _measure, sheet, planes, self.grouping.currentData(), area, with_numbers
+                )
         if not jobs:
             raise FewshotError("There are no results to measure yet.")
         return dict(jobs)
@@ -102,7 +126,9 @@ class MeasurePanel(QWidget):
             if measured.numbered is not None:
                 layer = view.show_extra("objects", Labels, measured.numbered)
                 layer.features = _features(measured.object_rows(self._loop.class_names), "object")
-                layer.editable = False  # The next measuring replaces it, so corrections belong in the result.
+                layer.editable = (
+                    False  # The next measuring replaces it, so corrections belong in the result.
+                )
 
     def _rename(self, name: str) -> None:
         self._loop.name_classes({self.label.value(): name.strip()})
@@ -113,7 +139,11 @@ class MeasurePanel(QWidget):
 
 
 def _measure(
-    sheet: Sheet, planes: list[tuple[Place, Record]], by: Grouping, area: tuple[float, str] | None, with_numbers: bool
+    sheet: Sheet,
+    planes: list[tuple[Place, Record]],
+    by: Grouping,
+    area: tuple[float, str] | None,
+    with_numbers: bool,
 ) -> Measurements:
     labelled = (
         LabelledPlane(
@@ -123,9 +153,14 @@ def _measure(
         )
         for place, record in planes
     )
-    return Measurements(sheet.read(), labelled, by, area, np.zeros(sheet.shape, np.uint32) if with_numbers else None)
+    return Measurements(
+        sheet.read(), labelled, by, area, np.zeros(sheet.shape, np.uint32) if with_numbers else None
+    )
 
 
 def _features(rows: list[dict[str, Any]], key: str) -> dict[str, list[Any]]:
     """napari finds a label's row by the column `index`."""
-    return {"index" if name == key else name: [each[name] for each in rows] for name in (rows[0] if rows else [key])}
+    return {
+        "index" if name == key else name: [each[name] for each in rows]
+        for name in (rows[0] if rows else [key])
+    }

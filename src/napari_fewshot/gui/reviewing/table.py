@@ -25,7 +25,9 @@ class _Model(QAbstractTableModel):
     def columnCount(self, _parent: Any = None) -> int:  # noqa: N802
         return len(_HEADINGS)
 
-    def headerData(self, section: int, _orientation: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:  # noqa: N802
+    def headerData(  # noqa: N802
+        self, section: int, _orientation: Any, role: int = Qt.ItemDataRole.DisplayRole
+    ) -> Any:
         return _HEADINGS[section] if role == Qt.ItemDataRole.DisplayRole else None
 
     def data(self, index: Any, role: int = Qt.ItemDataRole.DisplayRole) -> Any:
@@ -34,7 +36,9 @@ class _Model(QAbstractTableModel):
             return None
         star = "\N{BLACK STAR} " if place in self._loop.suggested and is_open(place) else ""
         doubt = place.record.doubt if is_open(place) else None
-        return (star + place.title, place.record.state, "" if doubt is None else f"{doubt:.0%}")[index.column()]
+        return (star + place.title, place.record.state, "" if doubt is None else f"{doubt:.0%}")[
+            index.column()
+        ]
 
 
 class ReviewTable(QTreeView):

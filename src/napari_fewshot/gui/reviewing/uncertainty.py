@@ -39,10 +39,14 @@ class UncertaintyBox(QCheckBox):
                 before.drop_extras(_ROLE)
             if view:
                 sheet = view.sheet
-                plane = enlarge(grid.unpack() * 17 if grid else np.zeros((1, 1), np.uint8), sheet.plane_shape)
+                plane = enlarge(
+                    grid.unpack() * 17 if grid else np.zeros((1, 1), np.uint8), sheet.plane_shape
+                )
                 others = [axis for axis in range(len(sheet.shape)) if axis not in sheet.plane_axes]
                 data = np.broadcast_to(np.expand_dims(plane, others), sheet.shape)
                 colormap = Colormap(_CLEAR_TO_YELLOW, name="uncertainty")
-                view.show_extra(_ROLE, Image, data, rgb=False, colormap=colormap, contrast_limits=(0, 255))
+                view.show_extra(
+                    _ROLE, Image, data, rgb=False, colormap=colormap, contrast_limits=(0, 255)
+                )
         finally:
             self._is_updating = False

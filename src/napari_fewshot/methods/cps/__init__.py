@@ -3,4 +3,6 @@
 from napari_fewshot.methods.cps.settings import CpsSettings
 from napari_fewshot.methods.method import Method
 
-METHOD = Method("CPS: match and prompt SAM", CpsSettings, f"{__name__}.model:CpsModel", has_points=True)
+METHOD = Method(
+    "CPS: match and prompt SAM", CpsSettings, f"{__name__}.model:CpsModel", has_points=True
+)

@@ -29,14 +29,19 @@ def candidates_that_hit(masks: Sequence[Mask], densities: Sequence[int], side: i
     """The candidates, doubled as often as it takes for a lattice point to hit a small object."""
     candidates = sorted(set(densities))
     while candidates[-1] < _FINEST:
-        if any(len(lattice_points(mask, density, side)) for mask in masks for density in candidates):
+        if any(
+            len(lattice_points(mask, density, side)) for mask in masks for density in candidates
+        ):
             break
         candidates = [2 * density for density in candidates]
     return candidates
 
 
 def choose_density(
-    masks: Sequence[Mask], densities: Sequence[int], side: int, segment: Callable[[int, Points], Mask]
+    masks: Sequence[Mask],
+    densities: Sequence[int],
+    side: int,
+    segment: Callable[[int, Points], Mask],
 ) -> int:
     """Eq. 18. `segment(k, points)` is SAM's mask on reference k (Eq. 16). A tie goes to the sparser grid."""
     if len(densities) == 1:
@@ -44,6 +49,8 @@ def choose_density(
 
     def total_iou(density: int) -> float:
         prompts = [lattice_points(mask, density, side) for mask in masks]
-        return sum(iou(segment(k, points), masks[k]) for k, points in enumerate(prompts) if len(points))
+        return sum(
+            iou(segment(k, points), masks[k]) for k, points in enumerate(prompts) if len(points)
+        )
 
     return max(candidates_that_hit(masks, densities, side), key=total_iou)

@@ -37,7 +37,9 @@ def similarity(per_reference: Tensor, *, negatives: bool = True) -> Tensor:
 def nearest_patches(cosines: Tensor, foreground: Tensor, background: Tensor) -> Tensor:
     """(2, classes, target patches): the best cosine to a patch with some of the class, and to one with none."""
     sides = torch.stack([foreground > 0, (foreground == 0) & (background > 0)]).flatten(0, 1)
-    return torch.stack([cosines.where(side[:, None], -1).amax(0) for side in sides]).view(2, len(foreground), -1)
+    return torch.stack([cosines.where(side[:, None], -1).amax(0) for side in sides]).view(
+        2, len(foreground), -1
+    )
 
 
 def is_present(per_reference: Tensor) -> Tensor:

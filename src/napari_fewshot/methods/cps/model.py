@@ -7,14 +7,14 @@ import torch
 from numpy.typing import NDArray
 from torch.nn.functional import interpolate
 
-from napari_fewshot.backbones.cache import Embedding
-from napari_fewshot.backbones.device import Device
-from napari_fewshot.backbones.dino import Dino
-from napari_fewshot.backbones.sam import Sam
-from napari_fewshot.files.archive import Arrays
-from napari_fewshot.images.contrast import Picture
+from napari_fewshot.core.arrays import NamedArrays, RGBImage
+from napari_fewshot.core.progress import report
+from napari_fewshot.core.tile import LabelledTile, Tile
+from napari_fewshot.features.cache import Embedding
+from napari_fewshot.features.device import Device
+from napari_fewshot.features.dino import Dino
+from napari_fewshot.features.sam import Sam
 from napari_fewshot.images.labels import resize_mask
-from napari_fewshot.images.references import Reference
 from napari_fewshot.methods.cps import matching
 from napari_fewshot.methods.cps.density import Mask, choose_density
 from napari_fewshot.methods.cps.points import Points, patch_centres, prune_boundary, sparsify
@@ -22,40 +22,57 @@ from napari_fewshot.methods.cps.refinement import choose_radius, open_then_close
 from napari_fewshot.methods.cps.settings import CpsSettings
 from napari_fewshot.methods.protocol import Scores
 from napari_fewshot.methods.shares import shares_of
-from napari_fewshot.progress import report
 
 # SAM's masks have at most 256 x 256 logits, so a finer grid would only cost time.
 _WORKING_SIDE = 512
 
 
 class CpsModel:
-    def __init__(self, settings: CpsSettings, device: Device, learned: Arrays) -> None:
+    def __init__(self, settings: CpsSettings, device: Device, learned: NamedArrays) -> None:
         self._settings, self._device, self._learned = settings, device, learned
         self._dino = Dino(settings.dino, settings.dino_size, device, settings.cache_dir)
         self._sam = Sam(settings.sam, settings.sam_size, device, settings.cache_dir)
 
     @staticmethod
-    def learn(settings: CpsSettings, device: Device, references: Sequence[Reference]) -> Arrays:
+    def learn(
+        settings: CpsSettings, device: Device, references: Sequence[LabelledTile]
+    ) -> NamedArrays:
         untaught = CpsModel(settings, device, {})
         return untaught._describe(references) | untaught._look_up(references)
 
-    def score(self, pictures: Sequence[Picture]) -> list[Scores]:
-        embedded = zip(pictures, self._dino.encode(pictures), self._sam.encode(pictures), strict=True)
-        return [self._score(tokens, embedding, picture.shape) for picture, (tokens,), embedding in embedded]
+    def score(self, tiles: Sequence[Tile]) -> list[Scores]:
+        pictures = [tile.rgb for tile in tiles]
+        embedded = zip(
+            pictures, self._dino.encode(pictures), self._sam.encode(pictures), strict=True
+        )
+        return [
+            self._score(tokens, embedding, picture.shape)
+            for picture, (tokens,), embedding in embedded
+        ]
 
-    def compare(self, picture: Picture) -> NDArray[np.float32]:
+    def compare(self, picture: RGBImage) -> NDArray[np.float32]:
         ((tokens,),) = self._dino.encode([picture])
-        return np.asarray(matching.unit_features(tokens.float()).numpy() @ np.vstack(list(self._learned["features"])).T)
+        return np.asarray(
+            matching.unit_features(tokens.float()).numpy()
+            @ np.vstack(list(self._learned["features"])).T
+        )
 
-    def _describe(self, references: Sequence[Reference]) -> dict[str, NDArray[np.float32]]:
+    def _describe(self, references: Sequence[LabelledTile]) -> dict[str, NDArray[np.float32]]:
         """The references' patches, and how much of each is the class and how much is known not to be."""
         report("Encoding the references")
-        tokens = [grid.float() for (grid,) in self._dino.encode([reference.picture for reference in references])]
-        shares = torch.stack([shares_of(reference, len(tokens[0])) for reference in references]).flatten(3).numpy()
+        tokens = [
+            grid.float()
+            for (grid,) in self._dino.encode([reference.tile.rgb for reference in references])
+        ]
+        shares = (
+            torch.stack([shares_of(reference, len(tokens[0])) for reference in references])
+            .flatten(3)
+            .numpy()
+        )
         features = torch.stack([matching.unit_features(grid) for grid in tokens]).numpy()
         return {"features": features, "foreground": shares[:, :, 0], "background": shares[:, :, 1]}
 
-    def _look_up(self, references: Sequence[Reference]) -> dict[str, NDArray[np.float32]]:
+    def _look_up(self, references: Sequence[LabelledTile]) -> dict[str, NDArray[np.float32]]:
         """Each class's density and disc, from the references that show it."""
         densities, radii = [], []
         classes = len(references[0].masks)
@@ -64,11 +81,13 @@ class CpsModel:
             showing = [reference for reference in references if reference.masks[number].any()]
             masks = [_on_working_grid(reference.masks[number]) for reference in showing]
             densities.append(self._density(showing, masks) if self._settings.sparsify else 0)
-            radii.append(choose_radius(masks, self._settings.refine_radius) if self._settings.refine else 0)
+            radii.append(
+                choose_radius(masks, self._settings.refine_radius) if self._settings.refine else 0
+            )
         return {"densities": np.array(densities, np.float32), "radii": np.array(radii, np.float32)}
 
-    def _density(self, references: Sequence[Reference], masks: Sequence[Mask]) -> int:
-        embeddings = self._sam.encode([reference.picture for reference in references])
+    def _density(self, references: Sequence[LabelledTile], masks: Sequence[Mask]) -> int:
+        embeddings = self._sam.encode([reference.tile.rgb for reference in references])
 
         def segment(number: int, points: Points) -> Mask:
             known = _on_working_grid(references[number].known)
@@ -76,10 +95,17 @@ class CpsModel:
 
         return choose_density(masks, self._settings.densities, self._sam.side, segment)
 
-    def _score(self, tokens: torch.Tensor, embedding: Embedding, picture_shape: tuple[int, ...]) -> Scores:
+    def _score(
+        self, tokens: torch.Tensor, embedding: Embedding, picture_shape: tuple[int, ...]
+    ) -> Scores:
         shape, side = _working_shape(picture_shape), self._sam.side
         logits, matched, kept = [], [], []
-        per_class = zip(self._similarity(tokens), self._learned["densities"], self._learned["radii"], strict=True)
+        per_class = zip(
+            self._similarity(tokens),
+            self._learned["densities"],
+            self._learned["radii"],
+            strict=True,
+        )
         for similarity, density, radius in per_class:
             points = patch_centres(matching.matched_patches(similarity).numpy(), len(tokens), side)
             matched.append(points)
@@ -88,29 +114,41 @@ class CpsModel:
             if self._settings.sparsify:
                 points = sparsify(points, int(density), side)
             kept.append(points)
-            logits.append(_refined(self._prompt(embedding, points, shape), radius_in_pixels(radius, shape)))
-        return Scores(np.stack(logits), {"matched": np.vstack(matched) / side, "kept": np.vstack(kept) / side})
+            logits.append(
+                _refined(self._prompt(embedding, points, shape), radius_in_pixels(radius, shape))
+            )
+        return Scores(
+            np.stack(logits), {"matched": np.vstack(matched) / side, "kept": np.vstack(kept) / side}
+        )
 
     def _similarity(self, tokens: torch.Tensor) -> torch.Tensor:
         on_device = self._device.tensor
         target = matching.unit_features(on_device(tokens))
-        references = zip(*(self._learned[name] for name in ("features", "foreground", "background")), strict=True)
+        references = zip(
+            *(self._learned[name] for name in ("features", "foreground", "background")), strict=True
+        )
         alignments, nearest = [], []
         for features, *shares in references:
             compared = (on_device(features) @ target.T, *map(on_device, shares))
             alignments.append(matching.alignments(*compared))
             if self._settings.if_absent == "empty":
                 nearest.append(matching.nearest_patches(*compared))
-        similarity = matching.similarity(torch.stack(alignments), negatives=self._settings.negatives)
+        similarity = matching.similarity(
+            torch.stack(alignments), negatives=self._settings.negatives
+        )
         if nearest:
             similarity *= matching.is_present(torch.stack(nearest))[:, None]
         return similarity.cpu()
 
-    def _prompt(self, embedding: Embedding, points: Points, shape: tuple[int, ...]) -> NDArray[np.float32]:
+    def _prompt(
+        self, embedding: Embedding, points: Points, shape: tuple[int, ...]
+    ) -> NDArray[np.float32]:
         """Eqs. 16 and 19. No points means an empty mask."""
         if len(points) == 0:
             return np.full(shape, -1, np.float32)
-        logits = self._sam.prompt(embedding, points, best_of_three=self._settings.sam_output != "single")
+        logits = self._sam.prompt(
+            embedding, points, best_of_three=self._settings.sam_output != "single"
+        )
         return interpolate(logits[None, None], shape, mode="bilinear")[0, 0].numpy()
 
 

@@ -30,7 +30,10 @@ def choose_radius(masks: Sequence[Mask], largest: float) -> float:
 
     def spares(mask: Mask, share: float) -> bool:
         radius = radius_in_pixels(share, mask.shape)
-        return bool(_erode(mask, radius).any()) and iou(open_then_close(mask, radius), mask) >= _KEPT_IOU
+        return (
+            bool(_erode(mask, radius).any())
+            and iou(open_then_close(mask, radius), mask) >= _KEPT_IOU
+        )
 
     shares = (largest, largest / 2, largest / 4)
     return next((share for share in shares if all(spares(mask, share) for mask in masks)), 0.0)

@@ -3,7 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from napari_fewshot.settings import Settings, as_list
+from napari_fewshot.methods.settings import Settings, as_list
 
 
 class CpsSettings(Settings):
@@ -19,23 +19,41 @@ class CpsSettings(Settings):
     BEFORE_THEY_EXISTED: ClassVar[Mapping[str, Any]] = {"if_absent": "guess"}
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
 
-    dino: str = Field("facebook/dinov2-small", description="DINOv2 for matching: a hub name or a folder.")
-    dino_size: int = Field(448, ge=56, le=1036, multiple_of=14, description="DINOv2's input side, a multiple of 14.")
-    sam: str = Field("facebook/sam-vit-base", description="SAM or SAM 2.1: a hub name, a folder or a .pth checkpoint.")
+    dino: str = Field(
+        "facebook/dinov2-small", description="DINOv2 for matching: a hub name or a folder."
+    )
+    dino_size: int = Field(
+        448, ge=56, le=1036, multiple_of=14, description="DINOv2's input side, a multiple of 14."
+    )
+    sam: str = Field(
+        "facebook/sam-vit-base",
+        description="SAM or SAM 2.1: a hub name, a folder or a .pth checkpoint.",
+    )
     sam_size: int = Field(
-        448, ge=224, le=1024, multiple_of=32, description="SAM's input side. A .pth checkpoint always takes 1024."
+        448,
+        ge=224,
+        le=1024,
+        multiple_of=32,
+        description="SAM's input side. A .pth checkpoint always takes 1024.",
     )
     sam_output: Literal["single", "best-of-three"] = Field(
         "single", description="SAM's single mask, or the one of its three that it rates highest."
     )
-    negatives: bool = Field(True, description="Reject patches that match the references' background better.")
+    negatives: bool = Field(
+        True, description="Reject patches that match the references' background better."
+    )
     if_absent: Literal["empty", "guess"] = Field(
-        "empty", description="Where no patch is nearest to the class: mark nothing, or the best matches all the same."
+        "empty",
+        description="Where no patch is nearest to the class: mark nothing, or the best matches all the same.",
     )
     prune: bool = Field(True, description="Drop the matched points on the convex hull's vertices.")
     sparsify: bool = Field(True, description="Keep one point in each cell of a grid.")
-    densities: Annotated[tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list)] = Field(
-        (4, 8, 12), min_length=1, description="Grid sizes to try on the references. A single one is used as it is."
+    densities: Annotated[
+        tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list)
+    ] = Field(
+        (4, 8, 12),
+        min_length=1,
+        description="Grid sizes to try on the references. A single one is used as it is.",
     )
     refine: bool = Field(True, description="Open, then close, the mask.")
     refine_radius: float = Field(

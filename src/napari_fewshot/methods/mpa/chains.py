@@ -16,7 +16,9 @@ class Labelled(NamedTuple):
     """(2, rows, columns), finer than the features: the share that is the class, and that is known not to be."""
 
     def upsample(self, logits: Tensor) -> Tensor:
-        return interpolate(logits.view(1, 1, *self.features.shape), self.truth.shape[1:], mode="bilinear")[0, 0]
+        return interpolate(
+            logits.view(1, 1, *self.features.shape), self.truth.shape[1:], mode="bilinear"
+        )[0, 0]
 
 
 class Trip(NamedTuple):
@@ -43,13 +45,21 @@ def round_trip(start: Prototypes, view: Labelled, supports: Sequence[Labelled]) 
     if not supports:
         return Trip(cross_entropy(logits, view), logits.new_zeros(()), from_view)
     back = [predict(support.features, from_view) for support in supports]
-    support_loss = _mean([cross_entropy(each, support) for (each, _), support in zip(back, supports, strict=True)])
-    returned = Prototypes(_mean([each.foreground for _, each in back]), _mean([each.background for _, each in back]))
+    support_loss = _mean(
+        [cross_entropy(each, support) for (each, _), support in zip(back, supports, strict=True)]
+    )
+    returned = Prototypes(
+        _mean([each.foreground for _, each in back]), _mean([each.background for _, each in back])
+    )
     return Trip(cross_entropy(logits, view), support_loss, returned)
 
 
 def dual_chain_loss(
-    supports: Sequence[Labelled], views: Sequence[Labelled], *, sequential: bool = True, reverse: bool = True
+    supports: Sequence[Labelled],
+    views: Sequence[Labelled],
+    *,
+    sequential: bool = True,
+    reverse: bool = True,
 ) -> Tensor:
     """Eq. 9. Losses are summed over the views, and averaged over the supports."""
     start = prototypes_of(supports)

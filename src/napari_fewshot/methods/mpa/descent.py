@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
-from napari_fewshot.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.methods.mpa.network import Network
 
 
@@ -30,4 +30,6 @@ class Descent:
         return loss.item()
 
     def diverged(self, sign: str) -> FewshotError:
-        return FewshotError(f"Training diverged: {sign}. Try a learning_rate below {self._learning_rate:g}.")
+        return FewshotError(
+            f"Training diverged: {sign}. Try a learning_rate below {self._learning_rate:g}."
+        )

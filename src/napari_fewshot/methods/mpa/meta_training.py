@@ -5,21 +5,23 @@ from pathlib import Path
 
 import torch
 
-from napari_fewshot.backbones.device import Device
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.archive import read_archive, write_archive
-from napari_fewshot.images.references import Reference
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.progress import report
+from napari_fewshot.core.tile import LabelledTile
+from napari_fewshot.features.device import Device
+from napari_fewshot.io.archive import read_archive, write_archive
 from napari_fewshot.methods.mpa.adaptation import examples_of, labelled
 from napari_fewshot.methods.mpa.chains import dual_chain_loss
 from napari_fewshot.methods.mpa.descent import Descent
 from napari_fewshot.methods.mpa.network import Network
 from napari_fewshot.methods.mpa.settings import MpaSettings
-from napari_fewshot.progress import report
 
 BATCH = 4
 
 
-def meta_train(settings: MpaSettings, device: Device, batches: Iterable[Sequence[Reference]], output: Path) -> None:
+def meta_train(
+    settings: MpaSettings, device: Device, batches: Iterable[Sequence[LabelledTile]], output: Path
+) -> None:
     """Each batch holds `BATCH` episodes of one class each: a support, its query, the next support, and so on."""
     network = starting_network(settings, device)
     descent = None
@@ -29,7 +31,9 @@ def meta_train(settings: MpaSettings, device: Device, batches: Iterable[Sequence
         descent = descent or Descent(network, embeddings, settings.learning_rate)
         images = labelled(network.features(embeddings), examples, 0)
         episodes = zip(images[::2], images[1::2], strict=True)
-        loss = torch.stack([dual_chain_loss([support], [query], reverse=False) for support, query in episodes]).mean()
+        loss = torch.stack(
+            [dual_chain_loss([support], [query], reverse=False) for support, query in episodes]
+        ).mean()
         report("Pretraining", step, settings.steps, {"loss": descent.step(loss)})
     write_archive(output, {"start_for": _describe(settings)}, network.weights())
 

@@ -7,13 +7,12 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from napari_fewshot.backbones.device import Device
-from napari_fewshot.backbones.dino import PATCH_SIDE, DinoQuarters
-from napari_fewshot.backbones.encoder import Encoder
-from napari_fewshot.backbones.resnet import ResNetStem
-from napari_fewshot.errors import FewshotError
-from napari_fewshot.files.archive import Arrays
-from napari_fewshot.images.contrast import Picture
+from napari_fewshot.core.arrays import NamedArrays, RGBImage
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.features.device import Device
+from napari_fewshot.features.dino import PATCH_SIDE, DinoQuarters
+from napari_fewshot.features.encoder import Encoder
+from napari_fewshot.features.resnet import ResNetStem
 from napari_fewshot.methods.mpa.prototypes import Features
 from napari_fewshot.methods.mpa.settings import MpaSettings
 
@@ -30,7 +29,9 @@ class LaterStages(nn.Module):
         self.blocks, self.last = nn.Sequential(*blocks[:-1]), blocks[-1]
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+                module.weight.data = module.weight.data.contiguous(
+                    memory_format=torch.channels_last
+                )
                 module.requires_grad_()
 
     def forward(self, stem: Tensor) -> Tensor:
@@ -50,7 +51,9 @@ class Adapter(nn.Module):
 
     def start(self, tokens: Tensor) -> None:
         """Project on the main directions of (patches, channels): nearly the same cosines, at a sixth of the cost."""
-        basis = torch.randn(tokens.shape[1], _ADAPTER_WIDTH, generator=torch.Generator().manual_seed(0))
+        basis = torch.randn(
+            tokens.shape[1], _ADAPTER_WIDTH, generator=torch.Generator().manual_seed(0)
+        )
         for _ in range(3):
             basis = torch.linalg.qr(tokens.T @ (tokens @ basis)).Q
         self.weight = nn.Parameter(basis.contiguous())
@@ -73,9 +76,12 @@ class Network:
             stem = ResNetStem(settings.backbone, self.side, device, settings.cache_dir)
             self.frozen, self.head = stem, LaterStages(stem.network)
         else:
-            self.frozen, self.head = DinoQuarters(settings.backbone, self.side, device, settings.cache_dir), Adapter()
+            self.frozen, self.head = (
+                DinoQuarters(settings.backbone, self.side, device, settings.cache_dir),
+                Adapter(),
+            )
 
-    def embed(self, pictures: Sequence[Picture]) -> list[Tensor]:
+    def embed(self, pictures: Sequence[RGBImage]) -> list[Tensor]:
         embeddings = [embedding for (embedding,) in self.frozen.encode(pictures)]
         if isinstance(self.head, Adapter):
             # The last two quarters only. With the early blocks too, it learns one picture's colours and grain.
@@ -90,26 +96,40 @@ class Network:
             grids = self.head(torch.stack([self.device.tensor(each) for each in embeddings]))
         return [Features(grid) for grid in grids.float()]
 
-    def start_training(self, examples: Iterable[Tensor], learning_rate: float) -> torch.optim.Optimizer:
+    def start_training(
+        self, examples: Iterable[Tensor], learning_rate: float
+    ) -> torch.optim.Optimizer:
         """`examples` are embeddings like those to come. They are read only if an adapter must be started."""
         if isinstance(self.head, Adapter) and self.head.weight is None:
             self.head.start(torch.cat([each.flatten(0, 1).float() for each in examples]))
             self.head.to(self.device.torch_device)
-        return torch.optim.SGD(self._trained().values(), learning_rate, momentum=0.9, weight_decay=5e-4)
+        return torch.optim.SGD(
+            self._trained().values(), learning_rate, momentum=0.9, weight_decay=5e-4
+        )
 
-    def weights(self) -> Arrays:
+    def weights(self) -> NamedArrays:
         return {name: weight.detach().cpu().numpy() for name, weight in self._trained().items()}
 
-    def load_weights(self, arrays: Arrays) -> None:
-        stored = {name: self.device.tensor(array) for name, array in arrays.items() if name.startswith(_PREFIX)}
+    def load_weights(self, arrays: NamedArrays) -> None:
+        stored = {
+            name: self.device.tensor(array)
+            for name, array in arrays.items()
+            if name.startswith(_PREFIX)
+        }
         if isinstance(self.head, Adapter) and f"{_PREFIX}weight" in stored:
             self.head.weight = nn.Parameter(stored[f"{_PREFIX}weight"])
         trained = self._trained()
-        if {name: each.shape for name, each in stored.items()} != {name: each.shape for name, each in trained.items()}:
+        if {name: each.shape for name, each in stored.items()} != {
+            name: each.shape for name, each in trained.items()
+        }:
             raise FewshotError("The stored weights are for another encoder.")
         with torch.no_grad():
             for name, weight in trained.items():
                 weight.copy_(stored[name])
 
     def _trained(self) -> dict[str, nn.Parameter]:
-        return {_PREFIX + name: weight for name, weight in self.head.named_parameters() if weight.requires_grad}
+        return {
+            _PREFIX + name: weight
+            for name, weight in self.head.named_parameters()
+            if weight.requires_grad
+        }

@@ -39,7 +39,9 @@ class Features:
 
     def logits(self, prototypes: Prototypes) -> Tensor:
         """Z(F; p, b), (positions,)."""
-        return _SCALE * (self._cosines(prototypes.foreground) - self._cosines(prototypes.background))
+        return _SCALE * (
+            self._cosines(prototypes.foreground) - self._cosines(prototypes.background)
+        )
 
     def attend(self, chosen: Tensor) -> Tensor:
         """a_j: the chosen positions' features, weighted by softmax_i(2 cos(f_j, f_i))."""
@@ -50,7 +52,9 @@ class Features:
         first_weights, total = self._first_sum
         change = weights - first_weights
         if len(changed := change.nonzero()[:, 0]):
-            total = total.addmm(self._affinity[changed].T, change[changed, None] * self.values[changed])
+            total = total.addmm(
+                self._affinity[changed].T, change[changed, None] * self.values[changed]
+            )
         return total / (self._affinity @ weights)[:, None]
 
     def _cosines(self, prototype: Tensor) -> Tensor:
@@ -67,7 +71,9 @@ def support_prototypes(supports: Sequence[Features], shares: Sequence[Tensor]) -
 
     def over_shots(side: int) -> Tensor:
         shots = zip(supports, shares, strict=True)
-        return torch.stack([masked_average(each, share[side]) for each, share in shots if share[side].any()]).mean(0)
+        return torch.stack(
+            [masked_average(each, share[side]) for each, share in shots if share[side].any()]
+        ).mean(0)
 
     return Prototypes(over_shots(0), over_shots(1))
 
@@ -83,7 +89,10 @@ def confident(probability: Tensor, threshold: float) -> Tensor:
 def self_support(features: Features, guide: Prototypes, logits: Tensor) -> Prototypes:
     """(0.5 p + 0.5 u(F, Z), v(F, Z)): the guide, moved to what the image itself is sure of."""
     probability = logits.detach().sigmoid()
-    foreground, background = confident(probability, _SURE_FOREGROUND), confident(1 - probability, _SURE_BACKGROUND)
+    foreground, background = (
+        confident(probability, _SURE_FOREGROUND),
+        confident(1 - probability, _SURE_BACKGROUND),
+    )
     own_foreground = masked_average(features, foreground.to(logits.dtype))
     own_background = masked_average(features, background.to(logits.dtype))
     return Prototypes(
@@ -102,5 +111,7 @@ def predict_refined(features: Features, guide: Prototypes) -> Tensor:
     """Zr, the prediction at inference."""
     logits, first = predict(features, guide)
     second = self_support(features, guide, logits)
-    blend = Prototypes(*(0.5 * a + 0.2 * b + 0.3 * c for a, b, c in zip(guide, first, second, strict=True)))
+    blend = Prototypes(
+        *(0.5 * a + 0.2 * b + 0.3 * c for a, b, c in zip(guide, first, second, strict=True))
+    )
     return 0.7 * features.logits(blend) + 0.3 * logits

@@ -10,7 +10,7 @@ from torch import Tensor
 from torchvision.transforms.v2 import InterpolationMode
 from torchvision.transforms.v2 import functional as transforms
 
-from napari_fewshot.images.contrast import Picture
+from napari_fewshot.core.arrays import RGBImage
 
 _LEAST_CHROMA = 0.02
 _LEAST_PROGRESS = 0.002
@@ -23,7 +23,7 @@ class View(NamedTuple):
     """(classes, 2, rows, columns): the share that is the class, and that is known not to be."""
 
     @property
-    def picture(self) -> Picture:
+    def picture(self) -> RGBImage:
         return (self.pixels * 255).round().clamp(0, 255).byte().permute(1, 2, 0).numpy()
 
 
@@ -43,7 +43,9 @@ def turn(view: View, _: Generator) -> View:
 
 
 def vary_brightness(view: View, random: Generator) -> View:
-    return View(transforms.adjust_brightness(view.pixels, 1 + _either_way(random, 0.15, 0.35)), view.truth)
+    return View(
+        transforms.adjust_brightness(view.pixels, 1 + _either_way(random, 0.15, 0.35)), view.truth
+    )
 
 
 def vary_hue(view: View, random: Generator) -> View:
@@ -62,7 +64,9 @@ def shuffle_grid(view: View, random: Generator) -> View:
 
     def shuffled(part: Tensor) -> Tensor:
         quarters = [quarter for half in part.chunk(2, -2) for quarter in half.chunk(2, -1)]
-        return torch.cat([torch.cat([quarters[each] for each in row], -1) for row in (order[:2], order[2:])], -2)
+        return torch.cat(
+            [torch.cat([quarters[each] for each in row], -1) for row in (order[:2], order[2:])], -2
+        )
 
     return View(*map(shuffled, view))
 
@@ -88,7 +92,10 @@ def held_out_view(view: View, random: Generator) -> View:
     angle, zoom = _either_way(random, 10, 25), 1 + _either_way(random, 0.1, 0.2)
     pixels = transforms.adjust_contrast(view.pixels, 1 + _either_way(random, 0.2, 0.4))
     parts = (pixels, view.truth.flatten(0, 1))
-    pixels, truth = (transforms.affine(each, angle, [0, 0], zoom, [0], InterpolationMode.BILINEAR) for each in parts)
+    pixels, truth = (
+        transforms.affine(each, angle, [0, 0], zoom, [0], InterpolationMode.BILINEAR)
+        for each in parts
+    )
     return View(pixels, truth.view_as(view.truth))
 
 

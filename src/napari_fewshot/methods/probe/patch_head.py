@@ -9,7 +9,9 @@ from torch.nn.functional import conv2d
 
 _MOST_PATCHES = 2048
 _KERNEL_PENALTY, _LINEAR_PENALTY = 0.1, 1.0
-_QUARTER_WEIGHTS = torch.tensor([0.8, 0.8, 0.8, 1.6])  # The last block carries over best to other images.
+_QUARTER_WEIGHTS = torch.tensor(
+    [0.8, 0.8, 0.8, 1.6]
+)  # The last block carries over best to other images.
 
 
 class PatchHead(NamedTuple):
@@ -24,8 +26,14 @@ class PatchHead(NamedTuple):
 
     def score(self, tokens: Tensor, precision: torch.dtype = torch.float32) -> Tensor:
         """(patches, channels) to (classes, patches): near 1 for the class and -1 elsewhere, on the references."""
-        mean = tokens.mean(0)  # Kept out of the product, so that a low precision is spent on what differs.
-        cosines = _products((tokens - mean).to(precision), self.support.to(precision)).float().add_(self.support @ mean)
+        mean = tokens.mean(
+            0
+        )  # Kept out of the product, so that a low precision is spent on what differs.
+        cosines = (
+            _products((tokens - mean).to(precision), self.support.to(precision))
+            .float()
+            .add_(self.support @ mean)
+        )
         return ((_kernel(cosines) @ self.kernel_weights + tokens @ self.linear_weights) / 2).T
 
 
@@ -46,7 +54,9 @@ def fit_patch_head(tokens: Sequence[Tensor], shares: Tensor, random: torch.Gener
         chosen = torch.multinomial(chance, _MOST_PATCHES, generator=random).sort().values
         weights = weights / (chance * _MOST_PATCHES).clamp(1e-6, 1)
     per_image = len(tokens[0])
-    support = torch.cat([each[chosen[chosen // per_image == k] % per_image] for k, each in enumerate(tokens)])
+    support = torch.cat(
+        [each[chosen[chosen // per_image == k] % per_image] for k, each in enumerate(tokens)]
+    )
     targets, weights = targets[:, chosen], weights[:, chosen]
 
     # Folding the emphasis into the support spares each target's tokens from being scaled.

@@ -24,7 +24,10 @@ class PixelHead(NamedTuple):
 
     def score(self, features: Tensor) -> Tensor:
         """(pixels, features) to (classes, pixels), in -1..1."""
-        parts = (_affine(part, self.hidden_weights).clamp_(-1, 1) for part in torch.split(features, _PIXELS_AT_ONCE))
+        parts = (
+            _affine(part, self.hidden_weights).clamp_(-1, 1)
+            for part in torch.split(features, _PIXELS_AT_ONCE)
+        )
         return torch.cat([_affine(part, self.output_weights) for part in parts]).clamp(-1, 1).T
 
 
@@ -34,21 +37,34 @@ def fit_pixel_head(
     """Each of the `count` references is its pixel features, and its shares: (classes, 2, side, side)."""
     samples, tallies = [], []
     for features, shares in references:
-        drawn = [_draw(each.flatten(1), max(_REFERENCE_SAMPLES // count, 200), random) for each in shares]
+        drawn = [
+            _draw(each.flatten(1), max(_REFERENCE_SAMPLES // count, 200), random) for each in shares
+        ]
         samples.append([(features[pixels], targets) for pixels, targets in drawn])
         tallies.append(overlap_and_union_on_patches(shares, grid))
     inputs = [torch.cat([features for features, _ in each]) for each in zip(*samples, strict=True)]
     targets = [torch.cat([values for _, values in each]) for each in zip(*samples, strict=True)]
 
     spread, centre = torch.std_mean(torch.cat(inputs), dim=0)
-    weights = torch.randn(len(centre), _HIDDEN, generator=random) / len(centre) ** 0.5 / (spread[:, None] + 0.01)
-    hidden = torch.vstack([weights, 0.7 * torch.randn(_HIDDEN, generator=random) - centre @ weights])
-    outputs = [_ridge(_affine(x, hidden).clamp(-1, 1), y, 1e-3) for x, y in zip(inputs, targets, strict=True)]
+    weights = (
+        torch.randn(len(centre), _HIDDEN, generator=random)
+        / len(centre) ** 0.5
+        / (spread[:, None] + 0.01)
+    )
+    hidden = torch.vstack(
+        [weights, 0.7 * torch.randn(_HIDDEN, generator=random) - centre @ weights]
+    )
+    outputs = [
+        _ridge(_affine(x, hidden).clamp(-1, 1), y, 1e-3)
+        for x, y in zip(inputs, targets, strict=True)
+    ]
     overlap, union = torch.stack(tallies).sum(0)
     return PixelHead(hidden, torch.stack(outputs, 1), overlap / union.clamp(min=1e-6))
 
 
-def sharpen(coarse: Tensor, taught: Tensor, features: Tensor, patch_iou: float, fullest: float) -> Tensor:
+def sharpen(
+    coarse: Tensor, taught: Tensor, features: Tensor, patch_iou: float, fullest: float
+) -> Tensor:
     """One class's logits, from its calibrated patch scores (grid, grid) and pixel scores (side, side).
 
     The references' colours seldom carry over to another image, but their detail within a patch does, and it counts
@@ -63,7 +79,9 @@ def sharpen(coarse: Tensor, taught: Tensor, features: Tensor, patch_iou: float, 
 
 
 def _self_taught(features: Tensor, found: Tensor) -> Tensor:
-    pixels, targets = _draw(torch.stack([found, ~found]).float(), _TARGET_SAMPLES, torch.Generator().manual_seed(0))
+    pixels, targets = _draw(
+        torch.stack([found, ~found]).float(), _TARGET_SAMPLES, torch.Generator().manual_seed(0)
+    )
     return _affine(features, _ridge(features[pixels], targets, 1e-5)[:, None]).clamp(-1, 1)
 
 

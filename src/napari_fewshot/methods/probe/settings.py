@@ -3,7 +3,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from napari_fewshot.settings import Settings
+from napari_fewshot.methods.settings import Settings
 
 
 class ProbeSettings(Settings):
@@ -14,13 +14,20 @@ class ProbeSettings(Settings):
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "backbone", "sam")
 
     preset: Literal["auto", "light", "best"] = Field(  # type: ignore[assignment]
-        "auto", description="light: for a laptop. best: a larger encoder, and SAM on the edges. auto: best on CUDA."
+        "auto",
+        description="light: for a laptop. best: a larger encoder, and SAM on the edges. auto: best on CUDA.",
     )
     backbone: str = Field(
-        "facebook/dinov2-with-registers-small", description="The encoder's weights: a hub name or a folder."
+        "facebook/dinov2-with-registers-small",
+        description="The encoder's weights: a hub name or a folder.",
     )
     size: Annotated[int, Field(ge=56, le=1036)] | Literal["auto"] = Field(
         "auto", description="The input side. auto takes 336, or 448 for small or thin objects."
     )
-    edges: Literal["pixels", "sam"] = Field("pixels", description="sam: let SAM vote on the largest objects' edges.")
-    sam: str = Field("facebook/sam2.1-hiera-small", description="SAM or SAM 2.1: a hub name, a folder or a .pth file.")
+    edges: Literal["pixels", "sam"] = Field(
+        "pixels", description="sam: let SAM vote on the largest objects' edges."
+    )
+    sam: str = Field(
+        "facebook/sam2.1-hiera-small",
+        description="SAM or SAM 2.1: a hub name, a folder or a .pth file.",
+    )

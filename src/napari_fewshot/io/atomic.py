@@ -1,0 +1,75 @@
+"""Write a file whole or not at all."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryFile
+
+from napari_fewshot.core.errors import FewshotError, one_line
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A hidden place to write a file or a folder, which then takes the place of `path`, unless nothing is there."""
+    draft = _hidden_beside(path)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            _sync(draft)
+            if draft.is_dir() and path.is_dir():
+                _swap_folders(draft, path)
+            elif draft.exists():
+                draft.replace(path)
+        finally:
+            remove(draft)
+    except OSError as error:
+        raise FewshotError(f"Cannot write {path}: {error.strerror or one_line(error)}.") from error
+
+
+def check_can_write_in(folder: Path) -> None:
+    """For a long job to call before it starts."""
+    existing = next(
+        each for each in (folder.absolute(), *folder.absolute().parents) if each.exists()
+    )
+    try:
+        TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise FewshotError(f"Cannot write in {folder}: {error.strerror}.") from error
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _hidden_beside(path: Path) -> Path:
+    """It keeps the suffixes, as libraries choose the format by them."""
+    return path.with_name(f".{uuid.uuid4().hex}.part{''.join(path.suffixes[-2:])[-12:]}")
+
+
+def _sync(draft: Path) -> None:
+    if draft.is_file():
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+
+
+def _swap_folders(draft: Path, path: Path) -> None:
+    """No system call replaces a folder that has files in it."""
+    old = path.replace(_hidden_beside(path))
+    try:
+        draft.replace(path)
+    except BaseException:
+        old.replace(path)
+        raise
+    remove(old)

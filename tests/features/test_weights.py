@@ -1,0 +1,134 @@
+import os
+import shutil
+import threading
+import weakref
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import numpy as np
+import pytest
+import torch
+from huggingface_hub import constants
+from support import QUICK, scene
+
+from napari_fewshot import CancelledError, FewshotError, fit, watch
+from napari_fewshot.features.device import choose_device
+from napari_fewshot.features.dino import Dino
+from napari_fewshot.features.weights import find_weights
+
+SMALL = "facebook/dinov2-small"
+PICTURE = scene(0)[0]
+
+
+def tokens(name, **options):
+    return Dino(str(name), 56, choose_device("cpu"), **options).encode([PICTURE])[0][0]
+
+
+@pytest.fixture
+def local_folder(tmp_path):
+    return shutil.copytree(find_weights(SMALL).path, tmp_path / "my model")
+
+
+def test_offline_with_a_full_cache_works(monkeypatch):
+    cached = find_weights(SMALL)
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert find_weights(SMALL) == cached
+
+
+def test_offline_with_an_empty_cache_says_what_to_fetch(monkeypatch, tmp_path):
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    with pytest.raises(
+        FewshotError,
+        match=rf"model\.safetensors from https://huggingface\.co/{SMALL} into a folder",
+    ):
+        fit([scene(0)], "cps", **QUICK | {"sam": SMALL})
+
+
+def test_a_local_folder_equals_the_hub_name(local_folder):
+    torch.testing.assert_close(tokens(local_folder), tokens(SMALL))
+
+
+def test_truncated_weights_are_named_and_never_served_from_the_cache(local_folder):
+    tokens(local_folder)
+    os.truncate(local_folder / "model.safetensors", 1_000_000)
+    with pytest.raises(FewshotError, match=r"my model are damaged.*Replace them"):
+        tokens(local_folder)
+
+
+def test_an_incomplete_folder_and_the_wrong_model_are_explained(tmp_path):
+    with pytest.raises(FewshotError, match=r"lacks config\.json and model\.safetensors"):
+        tokens(tmp_path)
+    with pytest.raises(FewshotError, match="dinov2, where sam is needed"):
+        fit([scene(0)], "cps", **QUICK | {"sam": SMALL})
+
+
+def test_switching_models_frees_the_earlier_one(local_folder):
+    seen = [
+        weakref.ref(Dino(str(name), 56, choose_device("cpu")).network)
+        for name in [SMALL, local_folder] * 3
+    ]
+    assert [each() is not None for each in seen] == [False] * 5 + [True]
+
+
+def test_embeddings_on_disk_survive_the_memory_and_damage(tmp_path):
+    from napari_fewshot.features.cache import embeddings
+
+    expected = tokens(SMALL, cache_dir=tmp_path)
+    embeddings.clear()
+    before = embeddings.computed
+    np.testing.assert_array_equal(tokens(SMALL, cache_dir=tmp_path), expected)
+    assert embeddings.computed == before
+    embeddings.clear()
+    os.truncate(next(tmp_path.glob("*.safetensors")), 100)
+    np.testing.assert_array_equal(tokens(SMALL, cache_dir=tmp_path), expected)
+
+
+class StandInHub(BaseHTTPRequestHandler):
+    size = 32_000_000
+
+    def do_HEAD(self):
+        self.send_response(200)
+        for name, value in {
+            "X-Repo-Commit": "a" * 40,
+            "ETag": self.path[-4:],
+            "Content-Length": self.size,
+        }.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+
+    def do_GET(self):
+        self.do_HEAD()
+        self.wfile.write(bytes(self.size))
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def stand_in_hub(monkeypatch, tmp_path):
+    with ThreadingHTTPServer(("127.0.0.1", 0), StandInHub) as server:
+        threading.Thread(target=server.serve_forever).start()
+        address = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setattr(constants, "ENDPOINT", address)
+        monkeypatch.setattr(
+            constants,
+            "HUGGINGFACE_CO_URL_TEMPLATE",
+            address + "/{repo_id}/resolve/{revision}/{filename}",
+        )
+        monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+        yield
+        server.shutdown()
+
+
+def test_a_download_shows_progress_and_can_be_cancelled_and_repeated(stand_in_hub):
+    seen = []
+    with (
+        pytest.raises(CancelledError),
+        watch(seen.append, cancelled=lambda: any(each.done for each in seen)),
+    ):
+        find_weights("someone/model")
+    assert 0 < seen[-1].done < seen[-1].total == 32
+    with watch():
+        assert (
+            find_weights("someone/model").path / "model.safetensors"
+        ).stat().st_size == StandInHub.size
