@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from napari_fewshot.core.tile import LabelledTile, Tile
+
 # Real weights at a small input size.
 QUICK = {"preset": "light", "device": "cpu", "dino_size": 168, "sam_size": 224}
 QUICK_MPA = {"preset": "light", "device": "cpu", "size": 168, "steps": 12}
@@ -23,3 +25,18 @@ def scene(seed, shape=(96, 128)):
     image = np.full((*shape, 3), 60.0)
     image[labels == 3], image[labels == 300] = (230, 40, 40), (40, 220, 90)
     return (image + random.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8), labels
+
+
+def as_tile(image):
+    """Wrap an 8-bit grey or RGB picture as a method gets it."""
+    pixels = np.atleast_3d(image)
+    rgb = np.broadcast_to(pixels, (*image.shape[:2], 3)).copy()
+    return Tile(pixels, np.ones(image.shape[:2], bool), rgb)
+
+
+def as_reference(image, labels, known=None):
+    """Wrap a picture and its labels as a method learns from them. By default, all are known."""
+    if known is None:
+        known = np.ones(labels.shape, bool)
+    masks = np.stack([(labels == value) & known for value in np.unique(labels[labels > 0])])
+    return LabelledTile(as_tile(image), masks, known)

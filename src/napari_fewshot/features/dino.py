@@ -1,75 +1,96 @@
-"""DINOv2, with or without registers."""
+"""Encode pictures with DINOv2, with or without registers."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize, scaled_dot_product_attention
 
 from napari_fewshot.features.encoder import Encoder
 from napari_fewshot.features.networks import load_pretrained, read_model_type, shared_network
 
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
+
 PATCH_SIDE = 14
+"""In pixels of the network's input."""
+QUARTERS = 4
 
 _MODEL_CLASSES = {"dinov2": "Dinov2Model", "dinov2_with_registers": "Dinov2WithRegistersModel"}
+_ATTENTION_NAME = "fewshot"
+_HEADS_AT_ONCE = 2
 
 
 class Dino(Encoder):
-    """The embedding is the last block's patch tokens before the final LayerNorm: (rows, columns, channels)."""
+    """Encode a picture as the last block's patch tokens: (rows, columns, channels).
+
+    They are taken before the final LayerNorm.
+    """
 
     @property
-    def network(self) -> Any:
+    def network(self) -> "PreTrainedModel":
+        """The frozen network, loaded when first needed."""
         return shared_network("dino", self.weights, self.device, self._load)
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        return self._patch_tokens(pixels)[-1:]
+        """Compute the last block's patch tokens."""
+        return [self._patch_tokens(pixels)[-1]]
 
     def _patch_tokens(self, pixels: Tensor) -> list[Tensor]:
-        """After each block, without the class token and the registers."""
+        """Compute the patch tokens after every block, each as (batch, rows, columns, channels)."""
         network = self.network
         grid = self.side // network.config.patch_size
-        tokens, after_blocks = network.embeddings(pixels), []
+        tokens = network.embeddings(pixels)
+        per_block = []
         for block in network.encoder.layer:
             tokens = block(tokens)
-            after_blocks.append(tokens[:, -grid * grid :].unflatten(1, (grid, grid)))
-        return after_blocks
+            patches = tokens[:, -grid * grid :]  # The class token and the registers come first.
+            per_block.append(patches.unflatten(1, (grid, grid)))
+        return per_block
 
-    def _load(self) -> Any:
+    def _load(self) -> "PreTrainedModel":
         import transformers
 
         model_type = read_model_type(self.weights, list(_MODEL_CLASSES))
-        transformers.AttentionInterface.register("fewshot", _attend)
-        return load_pretrained(
-            getattr(transformers, _MODEL_CLASSES[model_type]), self.weights, attention="fewshot"
-        )
+        model_class = getattr(transformers, _MODEL_CLASSES[model_type])
+        transformers.AttentionInterface.register(_ATTENTION_NAME, _attention)
+        return load_pretrained(model_class, self.weights, attention=_ATTENTION_NAME)
 
 
 class DinoQuarters(Dino):
-    """The embedding joins the patch tokens after each quarter of the blocks, normalised to unit length in all."""
+    """Encode a picture as the patch tokens after each quarter of the blocks, concatenated.
+
+    The embedding is (rows, columns, 4 * channels), and every patch's vector has unit length.
+    """
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
-        norm, after_blocks = self.network.layernorm, self._patch_tokens(pixels)
-        quarter = len(after_blocks) // 4
-        return [
-            torch.cat(
-                [normalize(norm(each), dim=-1) for each in after_blocks[quarter - 1 :: quarter]], -1
-            )
-            / 2
-        ]
+        """Compute and concatenate the four sets of patch tokens."""
+        layer_norm = self.network.layernorm
+        per_block = self._patch_tokens(pixels)
+        step = len(per_block) // QUARTERS
+        quarters = [normalize(layer_norm(tokens), dim=-1) for tokens in per_block[step - 1 :: step]]
+        return [torch.cat(quarters, dim=-1) / QUARTERS**0.5]
 
 
-def _attend(
-    _module: Any, query: Tensor, key: Tensor, value: Tensor, *_: Any, **__: Any
+def _attention(
+    _module: nn.Module, query: Tensor, key: Tensor, value: Tensor, *_: object, **__: object
 ) -> tuple[Tensor, None]:
-    """On a CPU in bfloat16, plain products take less than half the time of PyTorch's fused attention."""
+    """Compute attention for transformers, in the way that is fastest on the device."""
     if query.is_cpu and query.dtype == torch.bfloat16:
-        heads = zip(
-            *(each.split(2, 1) for each in (query * query.shape[-1] ** -0.5, key, value)),
-            strict=True,
-        )
-        attended = torch.cat(
-            [(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in heads], 1
-        )
+        attended = _unfused_attention(query, key, value)
     else:
         attended = scaled_dot_product_attention(query, key, value)
     return attended.transpose(1, 2).contiguous(), None
+
+
+def _unfused_attention(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
+    """Attend with plain products. On a CPU in bfloat16, the fused kernel takes twice as long."""
+    scaled_query = query * query.shape[-1] ** -0.5
+    groups = zip(
+        torch.split(scaled_query, _HEADS_AT_ONCE, dim=1),
+        torch.split(key, _HEADS_AT_ONCE, dim=1),
+        torch.split(value, _HEADS_AT_ONCE, dim=1),
+        strict=True,
+    )
+    attended = [(queries @ keys.mT).softmax(-1) @ values for queries, keys, values in groups]
+    return torch.cat(attended, dim=1)

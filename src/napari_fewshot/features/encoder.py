@@ -1,4 +1,4 @@
-"""The costly step: pictures to embeddings, in batches, each picture once."""
+"""Turn pictures into embeddings. This is the costly step, so it is batched and cached."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,51 +11,66 @@ import torch
 from napari_fewshot.core.arrays import RGBImage
 from napari_fewshot.features.cache import Embedding, embedding_key, embeddings
 from napari_fewshot.features.device import Device, in_batches
-from napari_fewshot.features.networks import normalise, stretch
+from napari_fewshot.features.networks import normalise, resize_to_square
 from napari_fewshot.features.weights import Weights, find_weights
 
 
 @dataclass
 class Encoder(ABC):
+    """A frozen, pretrained network that encodes pictures. A subclass supplies `forward`."""
+
     name: str
-    """A hub name or a local path."""
+    """The weights: a hub name or a local path."""
     side: int
     """Pictures are stretched to a square of this size."""
     device: Device
     cache_dir: Path | None = None
+    """A folder that keeps the embeddings between runs."""
 
     @cached_property
     def weights(self) -> Weights:
+        """The weights' files, downloaded when first needed."""
         return find_weights(self.name)
 
     @property
     def recipe(self) -> str:
-        """All that an embedding depends on, but for the pixels."""
+        """All that an embedding depends on, apart from the pixels."""
         return f"{type(self).__name__} {self.weights.version} {self.side} {self.device.precision}"
 
     @abstractmethod
     def forward(self, pixels: torch.Tensor) -> Sequence[torch.Tensor]:
-        """The parts of the embeddings of a normalised (batch, 3, side, side), each with the batch first."""
+        """Run the network on normalised pixels, (batch, 3, side, side).
+
+        Return the embedding's parts, each with the batch as its first axis.
+        """
 
     def encode(self, pictures: Sequence[RGBImage]) -> list[Embedding]:
-        """Embeddings on the CPU. They are shared with the cache: do not change them in place."""
+        """Return each picture's embedding, on the CPU, computing only those not in the cache.
+
+        The embeddings are shared with the cache, so do not change them in place.
+        """
         keys = [embedding_key(picture, self.recipe) for picture in pictures]
-        found = {key: cached for key in keys if (cached := embeddings.get(key, self.cache_dir))}
-        missing = {
-            key: picture for key, picture in zip(keys, pictures, strict=True) if key not in found
-        }
-        computed = in_batches(self._compute, list(missing.values()), self.device.batch_size)
+        found: dict[str, Embedding] = {}
+        missing: dict[str, RGBImage] = {}
+        for key, picture in zip(keys, pictures, strict=True):
+            cached = embeddings.get(key, self.cache_dir)
+            if cached:
+                found[key] = cached
+            else:
+                missing[key] = picture
+
+        computed = in_batches(self._encode_batch, list(missing.values()), self.device.batch_size)
         for key, embedding in zip(missing, computed, strict=True):
             embeddings.put(key, embedding, self.cache_dir)
             found[key] = embedding
         return [found[key] for key in keys]
 
-    def _compute(self, pictures: Sequence[RGBImage]) -> list[Embedding]:
-        pixels = torch.stack([stretch(picture, self.side) for picture in pictures])
+    def _encode_batch(self, pictures: Sequence[RGBImage]) -> list[Embedding]:
+        pixels = torch.stack([resize_to_square(picture, self.side) for picture in pictures])
         with torch.no_grad(), self.device.autocast():
             parts = self.forward(normalise(self.device.tensor(pixels)))
         # A copy, or one cached embedding would keep its whole batch alive.
         return [
-            tuple(part[number].to("cpu", copy=True) for part in parts)
-            for number in range(len(pictures))
+            tuple(part[index].to("cpu", copy=True) for part in parts)
+            for index in range(len(pictures))
         ]

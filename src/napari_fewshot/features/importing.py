@@ -12,7 +12,11 @@ from pathlib import Path
 
 @contextmanager
 def importing_libraries() -> Iterator[None]:
-    """They make a million lasting objects, and looking for garbage among those takes a quarter of the time."""
+    """Prepare for importing PyTorch and transformers inside this block.
+
+    Garbage collection is paused: the imports make a million lasting objects, and searching those
+    would take a quarter of the time.
+    """
     _bind_triton_to_its_own_llvm()
     was_enabled = gc.isenabled()
     gc.disable()
@@ -24,13 +28,19 @@ def importing_libraries() -> Iterator[None]:
 
 
 def _bind_triton_to_its_own_llvm() -> None:
-    """Else a process that already shows an OpenGL window on Linux ends in a segmentation fault.
+    """Load Triton so that it uses the LLVM that it ships with, and not the system's.
 
-    PyTorch's Linux wheels import Triton, which holds its own LLVM. Mesa, the usual OpenGL driver, loads the system's
-    LLVM for the whole process, and Triton then binds to the wrong one.
+    PyTorch's Linux wheels import Triton. Mesa, the usual OpenGL driver, loads the system's LLVM
+    for the whole process. So once a window is shown, Triton would bind to the wrong one, and end
+    in a segmentation fault.
     """
-    if sys.platform != "linux" or not hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+    if sys.platform != "linux":
         return
-    if (triton := find_spec("triton")) and triton.origin:
-        for library in Path(triton.origin).parent.glob("_C/libtriton*.so"):
-            ctypes.CDLL(str(library), os.RTLD_NOW | os.RTLD_DEEPBIND)
+    is_llvm_loaded = hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    if not is_llvm_loaded:
+        return
+    triton = find_spec("triton")
+    if triton is None or triton.origin is None:
+        return
+    for library in Path(triton.origin).parent.glob("_C/libtriton*.so"):
+        ctypes.CDLL(str(library), os.RTLD_NOW | os.RTLD_DEEPBIND)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
-from typing import Any
 
 from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
 from huggingface_hub.errors import HFValidationError
@@ -13,89 +12,112 @@ from tqdm import tqdm
 from napari_fewshot.core.errors import CancelledError, FewshotError, one_line
 from napari_fewshot.core.progress import is_watched, report
 
-_FILES = ("config.json", "model.safetensors")
+CONFIG_FILE = "config.json"
+TENSOR_FILE = "model.safetensors"
+
+_MODEL_FILES = (CONFIG_FILE, TENSOR_FILE)
+_CHECKPOINT_SUFFIXES = (".pth", ".pt")
+_MEGABYTE = 1e6
 
 
 @dataclass(frozen=True)
 class Weights:
+    """A network's files on this computer."""
+
     name: str
+    """What the user gave: a hub name or a path."""
     path: Path
-    """A folder with the two `_FILES`, or a single checkpoint file."""
+    """A folder with `CONFIG_FILE` and `TENSOR_FILE`, or a single checkpoint file."""
     version: str
     """Changes whenever the files do, so that nothing stale is served for them."""
 
     def damaged(self, cause: str) -> FewshotError:
-        again = (
-            "Replace them"
-            if self.path == Path(self.name).expanduser()
-            else "Delete that folder to fetch them again"
-        )
+        """Make the error that says these files cannot be used, and what to do about it."""
+        is_users_own = self.path == Path(self.name).expanduser()
+        advice = "Replace them" if is_users_own else "Delete that folder to fetch them again"
         return FewshotError(
-            f"The weights in {self.path} are damaged or of another model ({cause}). {again}."
+            f"The weights in {self.path} are damaged or of another model ({cause}). {advice}."
         )
 
 
 def find_weights(name: str) -> Weights:
-    """`name` is a local path or a hub name. The network is used only for what the cache lacks."""
+    """Find the weights at a local path or under a hub name. Download only what the cache lacks."""
     path = Path(name).expanduser()
     if path.is_file():
         return Weights(name, path, _version([path]))
-    if path.suffix in (".pth", ".pt"):
+    if path.suffix in _CHECKPOINT_SUFFIXES:
         raise FewshotError(f"There is no file {path}.")
     if not path.is_dir():
-        path = _from_hub(name)
-    if missing := [file for file in _FILES if not (path / file).is_file()]:
+        path = _folder_from_hub(name)
+    missing = [file for file in _MODEL_FILES if not (path / file).is_file()]
+    if missing:
         raise FewshotError(
-            f"The model folder {path} lacks {' and '.join(missing)}. Copy all of a model's files there."
+            f"The model folder {path} lacks {' and '.join(missing)}. "
+            "Copy all of a model's files there."
         )
-    return Weights(name, path, _version([path / file for file in _FILES]))
+    return Weights(name, path, _version([path / file for file in _MODEL_FILES]))
 
 
 def _version(files: list[Path]) -> str:
-    return repr(
-        [(str(file.resolve()), file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-    )
+    return repr([_stamp(file) for file in files])
 
 
-def _from_hub(name: str) -> Path:
+def _stamp(file: Path) -> tuple[str, int, int]:
+    """Return a file's real path, size and time of change, which identify it without reading it."""
+    status = file.stat()
+    return str(file.resolve()), status.st_size, status.st_mtime_ns
+
+
+def _folder_from_hub(name: str) -> Path:
+    """Return a model's folder in the hub's cache, downloading its files if need be."""
     try:
         validate_repo_id(name)
     except HFValidationError:
         raise FewshotError(
             f"'{name}' is neither an existing path nor a model name such as owner/model."
         ) from None
-    cached = [try_to_load_from_cache(name, file) for file in _FILES]
-    if all(isinstance(file, str) for file in cached):
-        return Path(str(cached[0])).parent
+    config = try_to_load_from_cache(name, CONFIG_FILE)
+    tensors = try_to_load_from_cache(name, TENSOR_FILE)
+    if isinstance(config, str) and isinstance(tensors, str):
+        return Path(tensors).parent
     try:
-        return [_download(name, file) for file in _FILES][-1].parent
+        _download(name, CONFIG_FILE)
+        return _download(name, TENSOR_FILE).parent
     except CancelledError:
         raise
     except Exception as error:  # The hub passes on the errors of its HTTP client and of the disk.
         raise FewshotError(
-            f"Cannot download {name}. Fetch {' and '.join(_FILES)} from https://huggingface.co/{name} into a "
-            f"folder, and give that folder in place of the name. Cause: {one_line(error)}"
+            f"Cannot download {name}. Fetch {' and '.join(_MODEL_FILES)} from "
+            f"https://huggingface.co/{name} into a folder, and give that folder in place of "
+            f"the name. Cause: {one_line(error)}"
         ) from error
 
 
 def _download(name: str, file: str) -> Path:
+    """Download one file into the hub's cache, reporting progress to whoever watches."""
     if not is_watched():
-        return Path(hf_hub_download(name, file))  # With the hub's own progress bar.
+        return Path(hf_hub_download(name, file))  # With the hub's own bar.
+
+    task = f"Downloading {name} (MB)"
 
     class ReportingBar(tqdm):  # type: ignore[type-arg]
+        """A progress bar that prints nothing, and calls `report` instead."""
+
         monitor_interval = 0  # Otherwise tqdm leaves a thread running.
 
-        def __init__(self, total: int | None = None, initial: int = 0, **_: Any) -> None:
+        def __init__(self, total: int | None = None, initial: int = 0, **_: object) -> None:
             super().__init__(total=total, initial=initial, file=StringIO(), disable=False)
 
         def update(self, n: float | None = 1) -> None:
+            """Count `n` more bytes."""
             super().update(n or 0)
-            report(f"Downloading {name} (MB)", int(self.n / 1e6), int((self.total or 0) / 1e6))
+            report(task, int(self.n / _MEGABYTE), int((self.total or 0) / _MEGABYTE))
 
-    report(f"Downloading {name} (MB)")
-    # Plain HTTP updates the bar on this thread, where a cancel can stop it. Xet does so on its own threads.
-    was_disabled, constants.HF_HUB_DISABLE_XET = constants.HF_HUB_DISABLE_XET, True
+    report(task)
+    # Plain HTTP updates the bar on this thread, where a cancel can stop it. Xet has its own.
+    was_xet_disabled = constants.HF_HUB_DISABLE_XET
+    constants.HF_HUB_DISABLE_XET = True
     try:
         return Path(hf_hub_download(name, file, tqdm_class=ReportingBar))
     finally:
-        constants.HF_HUB_DISABLE_XET = was_disabled
+        constants.HF_HUB_DISABLE_XET = was_xet_disabled

@@ -12,9 +12,13 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Method:
+    """A method's description. Reading it does not import PyTorch."""
+
     title: str
+    """Its name in menus."""
     settings: type[Settings]
     model_path: str
+    """Where its model's class is, as "module:name"."""
     has_points: bool = False
     """Whether its scores come with points to show."""
     is_quick: bool = False
@@ -22,5 +26,6 @@ class Method:
 
     @property
     def model(self) -> "type[Model]":
+        """The model's class, imported when first needed."""
         model: type[Model] = resolve_name(self.model_path)
         return model

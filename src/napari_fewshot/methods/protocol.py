@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_fewshot.core.arrays import NamedArrays, RGBImage
+from napari_fewshot.core.arrays import Floats, NamedArrays, RGBImage
 from napari_fewshot.core.tile import LabelledTile, Tile
 
 if TYPE_CHECKING:
@@ -16,23 +16,32 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Scores:
-    logits: NDArray[np.float32]
-    """(classes, rows, columns) on any grid that spans the picture; positive where the class is."""
+    """A model's result for one tile."""
+
+    logits: Floats
+    """(classes, rows, columns) on any grid that spans the tile; positive where the class is."""
     points: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
-    """Named sets of (row, column) that explain the result, as shares of the picture's height and width."""
+    """Named sets of (row, column) that explain the result, as fractions of height and width."""
 
 
 class Model(Protocol):
-    """A model is its settings and the arrays that `learn` returned, so a loaded one equals a fitted one."""
+    """A fitted method.
+
+    It is built from its settings and the arrays that `learn` returned, and from nothing else, so
+    a loaded model equals a fitted one. `settings` is `Any` here as each method has its own class.
+    """
 
     def __init__(self, settings: Any, device: "Device", learned: NamedArrays) -> None: ...
 
     @staticmethod
-    def learn(
-        settings: Any, device: "Device", references: Sequence[LabelledTile]
-    ) -> NamedArrays: ...
+    def learn(settings: Any, device: "Device", references: Sequence[LabelledTile]) -> NamedArrays:
+        """Fit the references, and return all that the model needs as arrays that can be saved."""
 
-    def score(self, tiles: Sequence[Tile]) -> list[Scores]: ...
+    def score(self, tiles: Sequence[Tile]) -> list[Scores]:
+        """Compute every class's logits on each tile."""
 
-    def compare(self, picture: RGBImage) -> NDArray[np.float32]:
-        """The cosines of (the picture's patches, what was kept of the references). They tell a picture's scale."""
+    def compare(self, picture: RGBImage) -> Floats:
+        """Compute the cosines between a picture's patches and what was kept of the references.
+
+        They are (patches, kept vectors), and highest when the picture has the references' scale.
+        """

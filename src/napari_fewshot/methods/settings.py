@@ -1,49 +1,61 @@
-"""The base of each method's settings. The API, the command and the widget are all made from these fields."""
+"""The settings that all methods share.
+
+The options of the API, the command and the widget are all made from a method's fields.
+"""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, ValidationError
 
 from napari_fewshot.core.errors import FewshotError
 
+Options = Mapping[str, object]
+"""Values of settings, by name."""
 
-def as_list(value: Any) -> Any:
-    """Accept "4,8,12" and a single number too."""
+
+def as_list(value: object) -> object:
+    """Turn text such as "4,8,12", or a single number, into a list. Leave all else as it is."""
     if isinstance(value, str):
         return value.replace(",", " ").split()
     return [value] if isinstance(value, int) else value
 
 
 def bad_option(error: ValidationError, known: Iterable[str] = ()) -> FewshotError:
+    """Make a one-line error about the first bad option. `known` lists the options that exist."""
     first = error.errors()[0]
+    name = first["loc"][0]
     if first["type"] == "extra_forbidden":
-        return FewshotError(
-            f"This method has no option '{first['loc'][0]}'. It has: {', '.join(known)}."
-        )
-    return FewshotError(f"Option '{first['loc'][0]}' cannot be {first['input']!r}: {first['msg']}.")
+        return FewshotError(f"This method has no option '{name}'. It has: {', '.join(known)}.")
+    return FewshotError(f"Option '{name}' cannot be {first['input']!r}: {first['msg']}.")
 
 
 class Settings(BaseModel):
-    """A field's default is its value in the `light` preset; `PRESETS` lists what the others change."""
+    """The base of each method's settings. A field's default is its value in the `light` preset."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
-    BEFORE_THEY_EXISTED: ClassVar[Mapping[str, Any]] = {}
+    PRESETS: ClassVar[Mapping[str, Options]] = {}
+    """What each preset other than `light` changes."""
+    BEFORE_THEY_EXISTED: ClassVar[Options] = {}
     """For a saved segmenter that lacks one of these settings, the value that does what it did."""
     CUDA_PRESET: ClassVar[str] = "paper"
+    """The preset that "auto" takes on CUDA."""
     LOCATIONS: ClassVar[tuple[str, ...]] = ("device", "cache_dir")
     """The settings that say where things are, which may change when a segmenter is loaded."""
 
     preset: Literal["auto", "light", "paper"] = Field(
         "auto",
-        description="paper: as published. light: for a laptop. auto: paper on CUDA, if the method has it.",
+        description=(
+            "paper: as published. light: for a laptop. auto: paper on CUDA, if the method has it."
+        ),
     )
     tiling: Literal["auto", "whole", "tiles"] = Field(
         "auto",
-        description="See a plane whole, or in tiles of the references' size. auto decides for each image.",
+        description=(
+            "See a plane whole, or in tiles of the references' size. auto decides for each image."
+        ),
     )
     channels: Annotated[tuple[NonNegativeInt, ...], BeforeValidator(as_list)] | None = Field(
         None,
@@ -64,24 +76,27 @@ class Settings(BaseModel):
     )
 
     @classmethod
-    def checked(cls, options: Mapping[str, Any]) -> Self:
-        """Settings from what a user gave, or an error that names the first bad option."""
+    def checked(cls, options: Options) -> Self:
+        """Build settings from what a user gave, or raise an error that names a bad option."""
+        # Weights are named by text, but users give their folders as paths too.
+        values = {
+            name: str(value) if isinstance(value, Path) else value
+            for name, value in options.items()
+        }
         try:
-            return cls.model_validate(
-                {
-                    name: str(value) if isinstance(value, Path) else value
-                    for name, value in options.items()
-                }
-            )
+            return cls.model_validate(values)
         except ValidationError as error:
             raise bad_option(error, cls.model_fields) from None
 
     @classmethod
     def follows_preset(cls, name: str) -> bool:
+        """Tell whether any preset changes the setting called `name`."""
         return any(name in changes for changes in cls.PRESETS.values())
 
     def with_preset(self, *, on_cuda: bool) -> Self:
-        """These settings, with the preset's value for each one that the user did not give."""
-        preset = self.preset if self.preset != "auto" else self.CUDA_PRESET if on_cuda else "light"
+        """Fill in the preset's value for each setting that the user did not give."""
+        preset: str = self.preset
+        if preset == "auto":
+            preset = self.CUDA_PRESET if on_cuda else "light"
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return self.checked({**self.PRESETS.get(preset, {}), **given, "preset": preset})

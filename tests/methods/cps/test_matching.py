@@ -10,7 +10,7 @@ from napari_fewshot.methods.cps.matching import (
 )
 
 COSINES = tensor([[0.9, 0.5, 0.1], [0.6, 0.2, 0.4], [0.0, 0.5, 0.7]])
-SHARE = tensor([[1.0, 0.5, 0.0]])
+COVERAGE = tensor([[1.0, 0.5, 0.0]])
 
 
 def test_channels_are_normalised_across_patches_before_the_cosine():
@@ -22,12 +22,12 @@ def test_channels_are_normalised_across_patches_before_the_cosine():
 
 def test_alignments():
     expected = tensor([[0.8, 0.4, 0.2], [0.9, 0.5, 0.2], [0.2, 0.4, 0.6]])
-    assert_close(alignments(COSINES, SHARE, 1 - SHARE)[:, 0], expected)
+    assert_close(alignments(COSINES, COVERAGE, 1 - COVERAGE)[:, 0], expected)
 
 
 def test_similarity_rejects_what_is_more_like_the_background():
     # A+ X+ = (0.72, 0.2, 0.04), so S+ = (1, 0.16 / 0.68, 0), and S- = (0, 0.5, 1).
-    aligned = alignments(COSINES, SHARE, 1 - SHARE)[None]
+    aligned = alignments(COSINES, COVERAGE, 1 - COVERAGE)[None]
     assert_close(similarity(aligned), tensor([[1.0, 0, 0]]))
     assert_close(similarity(aligned, negatives=False), tensor([[1.0, 0.16 / 0.68, 0]]))
 
@@ -40,8 +40,8 @@ def test_references_are_averaged_before_the_product():
 
 def test_a_reference_without_the_class_adds_only_background():
     with_class, without = (
-        alignments(COSINES, SHARE, 1 - SHARE),
-        alignments(COSINES, 0 * SHARE, 1 - SHARE),
+        alignments(COSINES, COVERAGE, 1 - COVERAGE),
+        alignments(COSINES, 0 * COVERAGE, 1 - COVERAGE),
     )
     assert_close(
         similarity(torch.stack([with_class, without]), negatives=False),

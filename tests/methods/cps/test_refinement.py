@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
@@ -19,6 +20,12 @@ def test_the_only_object_is_never_erased():
     speck = np.zeros((20, 20), bool)
     speck[9:11, 9:11] = True
     np.testing.assert_array_equal(open_then_close(speck, 4), speck)
+
+
+@pytest.mark.parametrize("value", [False, True], ids=["empty", "full"])
+def test_a_uniform_mask_stays_as_it_is(value):
+    mask = np.full((20, 20), value)
+    np.testing.assert_array_equal(open_then_close(mask, 4), mask)
 
 
 @given(st.integers(0, 1000), st.integers(1, 3))

@@ -69,7 +69,7 @@ def test_a_seed_repeats_and_the_shared_weights_stay(learned, options):
 
 def test_each_switch_changes_what_is_learned(learned, monkeypatch):
     monkeypatch.setattr(
-        "napari_fewshot.methods.mpa.views._LEAST_PROGRESS", 1
+        "napari_fewshot.methods.mpa.views._MIN_PROGRESS", 1
     )  # So that every step adds a view.
     switches = [
         {},

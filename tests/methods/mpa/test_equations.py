@@ -6,7 +6,7 @@ from torch.nn.functional import cosine_similarity
 from torch.nn.functional import cross_entropy as two_class_entropy
 from torch.testing import assert_close
 
-from napari_fewshot.methods.mpa.chains import Labelled, cross_entropy, dual_chain_loss
+from napari_fewshot.methods.mpa.chains import LabelledFeatures, cross_entropy, dual_chain_loss
 from napari_fewshot.methods.mpa.prototypes import Features, Prototypes, confident, predict_refined
 
 SHAPE = (4, 5)
@@ -25,7 +25,9 @@ def images(count, seed):
 
 def as_labelled(pairs):
     return [
-        Labelled(Features(f.view(*SHAPE, -1)), torch.stack([m, ~m]).view(2, *SHAPE).double())
+        LabelledFeatures(
+            Features(f.view(*SHAPE, -1)), torch.stack([m, ~m]).view(2, *SHAPE).double()
+        )
         for f, m in pairs
     ]
 
@@ -128,5 +130,7 @@ def test_an_empty_confident_set_becomes_the_twelve_most_probable():
 
 
 def test_unknown_pixels_cost_nothing():
-    image = Labelled(Features(torch.ones(1, 2, 3)), torch.tensor([[[1.0, 0.0]], [[0.0, 0.0]]]))
+    image = LabelledFeatures(
+        Features(torch.ones(1, 2, 3)), torch.tensor([[[1.0, 0.0]], [[0.0, 0.0]]])
+    )
     assert cross_entropy(torch.tensor([0.0, 50.0]), image).item() == pytest.approx(0.693147)

@@ -3,12 +3,9 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support import iou, scene
+from support import as_reference, iou, scene
 
-from napari_fewshot.features.networks import stretch
-from napari_fewshot.images.axes import Planes
-from napari_fewshot.images.examples import find_examples
-from napari_fewshot.images.references import collect_references
+from napari_fewshot.features.networks import resize_to_square
 from napari_fewshot.methods.mpa.views import (
     OPERATIONS,
     Schedule,
@@ -16,18 +13,15 @@ from napari_fewshot.methods.mpa.views import (
     held_out_view,
     training_view,
 )
-from napari_fewshot.methods.shares import shares_of
+from napari_fewshot.methods.soft_labels import pool_labels
 
-IMAGE, LABELS = scene(0)
-(REFERENCE,) = collect_references(
-    find_examples([(Planes(IMAGE, -1), LABELS)], ["classes"])
-).references
-COLOUR = View(stretch(REFERENCE.tile.rgb, 96), shares_of(REFERENCE, 96))
-GREY = View(COLOUR.pixels[:1].expand(3, -1, -1), COLOUR.truth)
+REFERENCE = as_reference(*scene(0))
+COLOUR = View(resize_to_square(REFERENCE.tile.rgb, 96), pool_labels(REFERENCE, 96))
+GREY = View(COLOUR.pixels[:1].expand(3, -1, -1), COLOUR.soft_labels)
 
 
 def disc_iou(view):
-    return iou(view.pixels[0] > 0.6 * view.pixels[0].max(), view.truth[0, 0] > 0.5)
+    return iou(view.pixels[0] > 0.6 * view.pixels[0].max(), view.soft_labels[0, 0] > 0.5)
 
 
 @given(
@@ -38,7 +32,7 @@ def disc_iou(view):
 def test_the_truth_moves_with_the_picture(number, augmentation, seed):
     view = training_view(GREY, number, augmentation, np.random.default_rng(seed))
     assert disc_iou(view) > 0.9
-    assert view.truth.sum() == pytest.approx(GREY.truth.sum())
+    assert view.soft_labels.sum() == pytest.approx(GREY.soft_labels.sum())
 
 
 @given(st.integers(0, 1000))
@@ -55,13 +49,15 @@ def test_no_operation_wastes_a_view(view, operation):
 def test_operations_accumulate_or_replace():
     random = np.random.default_rng(0)
     assert torch.equal(
-        training_view(COLOUR, 2, "cumulative", random).truth, COLOUR.truth.flip(-1, -2)
+        training_view(COLOUR, 2, "cumulative", random).soft_labels, COLOUR.soft_labels.flip(-1, -2)
     )
-    assert torch.equal(training_view(COLOUR, 2, "replacement", random).truth, COLOUR.truth.flip(-2))
+    assert torch.equal(
+        training_view(COLOUR, 2, "replacement", random).soft_labels, COLOUR.soft_labels.flip(-2)
+    )
 
 
 def test_a_view_is_added_after_three_scores_without_progress():
-    schedule, views = Schedule(most=3, patience=3), []
+    schedule, views = Schedule(max_views=3, patience=3), []
     for score in [0.5, 0.5, 0.4, 0.6, 0.6, 0.5, 0.6] + [0.6] * 6:
         schedule.record(score)
         views.append(schedule.views)

@@ -14,28 +14,31 @@ def two_clusters(count, seed):
 
 
 def test_the_linear_head_is_the_weighted_ridge():
-    tokens, shares = two_clusters(40, 0)
-    targets = shares[0, 0] - shares[0, 1]
+    tokens, soft_labels = two_clusters(40, 0)
+    targets = soft_labels[0, 0] - soft_labels[0, 1]
     weights = torch.where(targets > 0, 1 / 10, 1 / 30).sqrt()
     weighted = tokens.T * weights / weights.mean()
     penalties = torch.diag(1 / torch.tensor([0.8] * 6 + [1.6] * 2))
     expected = torch.linalg.solve(weighted @ tokens + penalties, weighted @ targets)
-    assert_close(fit_patch_head([tokens], shares, torch.Generator()).linear_weights[:, 0], expected)
+    assert_close(
+        fit_patch_head([tokens], soft_labels, torch.Generator()).linear_weights[:, 0], expected
+    )
 
 
 def test_unknown_patches_are_left_out():
-    tokens, shares = two_clusters(40, 0)
-    shares[..., 20:] = 0
+    tokens, soft_labels = two_clusters(40, 0)
+    soft_labels[..., 20:] = 0
     head, expected = (
-        fit_patch_head([tokens[:end]], shares[..., :end], torch.Generator()) for end in (40, 20)
+        fit_patch_head([tokens[:end]], soft_labels[..., :end], torch.Generator())
+        for end in (40, 20)
     )
     assert_close(head, expected)
 
 
 def test_many_references_are_sampled_with_their_labels(monkeypatch):
-    monkeypatch.setattr(patch_head, "_MOST_PATCHES", 30)
-    tokens, shares = zip(*(two_clusters(42, seed) for seed in range(5)), strict=True)
-    head = fit_patch_head(tokens, torch.cat(shares, 2), torch.Generator().manual_seed(0))
+    monkeypatch.setattr(patch_head, "_MAX_PATCHES", 30)
+    tokens, soft_labels = zip(*(two_clusters(42, seed) for seed in range(5)), strict=True)
+    head = fit_patch_head(tokens, torch.cat(soft_labels, 2), torch.Generator().manual_seed(0))
     unseen, truth = two_clusters(40, 9)
     assert len(head.support) == 30
     assert torch.equal(head.score(unseen)[0] > 0, truth[0, 0] > 0)

@@ -1,4 +1,7 @@
-"""Conditional Point Sparsification. Equation and section numbers are those of the CPS paper."""
+"""CPS: Conditional Point Sparsification.
+
+Equation and section numbers are those of the CPS paper.
+"""
 
 from napari_fewshot.methods.cps.settings import CpsSettings
 from napari_fewshot.methods.method import Method

@@ -1,48 +1,59 @@
-"""Post-hoc mask refinement (section 4.4), with a disc that spares what the references show."""
+"""Clean a mask by opening and closing it (section 4.4), sparing what the references show.
+
+The isotropic operations use a distance transform, so their cost does not grow with the disc. That
+needs both true and false pixels: given only one kind, it invents the other beside a corner.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
+from skimage.morphology import isotropic_closing, isotropic_dilation, isotropic_erosion
 
-from napari_fewshot.methods.cps.density import Mask, iou
+from napari_fewshot.core.arrays import Mask, Shape
+from napari_fewshot.methods.cps.density import iou
 
-_KEPT_IOU = 0.95
+_MIN_IOU_AFTER_REFINING = 0.95
 
 
 def open_then_close(mask: Mask, radius: float) -> Mask:
-    """Eq. 20, with a disc of `radius` pixels. If opening would erase everything, it is skipped."""
-    if radius < 1:
+    """Remove specks and then fill holes, with a disc of `radius` pixels (Eq. 20).
+
+    An opening that would erase everything is skipped.
+    """
+    if radius < 1 or not mask.any():
         return mask
-    opened = _dilate(_erode(mask, radius), radius)
+    eroded = _erode(mask, radius)
+    opened = isotropic_dilation(eroded, radius) if eroded.any() else mask
     # The margin stops closing from joining an object to the image's edge.
     margin = int(radius) + 1
-    padded = np.pad(opened if opened.any() else mask, margin)
-    return _erode(_dilate(padded, radius), radius)[margin:-margin, margin:-margin]
+    closed: Mask = isotropic_closing(np.pad(opened, margin), radius)
+    return closed[margin:-margin, margin:-margin]
 
 
-def radius_in_pixels(share: float, shape: tuple[int, ...]) -> float:
-    return share * float(np.sqrt(shape[0] * shape[1]))
+def radius_in_pixels(fraction: float, shape: Shape) -> float:
+    """Convert a radius from a fraction of the image's side, the geometric mean, to pixels."""
+    return fraction * float(np.sqrt(shape[0] * shape[1]))
 
 
-def choose_radius(masks: Sequence[Mask], largest: float) -> float:
-    """`largest`, or a half or a quarter of it: the first that leaves every true mask nearly as it is. Else 0."""
+def choose_radius(masks: Sequence[Mask], max_fraction: float) -> float:
+    """Choose the largest disc that leaves every true mask nearly as it is, or 0 if none does.
 
-    def spares(mask: Mask, share: float) -> bool:
-        radius = radius_in_pixels(share, mask.shape)
-        return (
-            bool(_erode(mask, radius).any())
-            and iou(open_then_close(mask, radius), mask) >= _KEPT_IOU
-        )
-
-    shares = (largest, largest / 2, largest / 4)
-    return next((share for share in shares if all(spares(mask, share) for mask in masks)), 0.0)
+    The candidates are `max_fraction` of the image's side, a half of that, and a quarter.
+    """
+    for fraction in (max_fraction, max_fraction / 2, max_fraction / 4):
+        if all(_survives(mask, radius_in_pixels(fraction, mask.shape)) for mask in masks):
+            return fraction
+    return 0.0
 
 
-def _dilate(mask: Mask, radius: float) -> Mask:
-    # By distance, so that the cost does not grow with the disc.
-    return distance_transform_edt(~mask) <= radius if mask.any() else mask
+def _survives(mask: Mask, radius: float) -> bool:
+    if not _erode(mask, radius).any():
+        return False
+    return iou(open_then_close(mask, radius), mask) >= _MIN_IOU_AFTER_REFINING
 
 
 def _erode(mask: Mask, radius: float) -> Mask:
-    return ~_dilate(~mask, radius)
+    if mask.all():
+        return mask
+    eroded: Mask = isotropic_erosion(mask, radius)
+    return eroded

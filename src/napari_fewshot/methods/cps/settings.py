@@ -1,13 +1,19 @@
+"""CPS's settings."""
+
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from napari_fewshot.methods.settings import Settings, as_list
+from napari_fewshot.methods.settings import Options, Settings, as_list
+
+_Density = Annotated[int, Field(ge=1, le=64)]
 
 
 class CpsSettings(Settings):
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    """CPS's options, besides those of every method."""
+
+    PRESETS: ClassVar[Mapping[str, Options]] = {
         "paper": {
             "dino": "facebook/dinov2-large",
             "dino_size": 518,
@@ -16,7 +22,7 @@ class CpsSettings(Settings):
             "if_absent": "guess",
         }
     }
-    BEFORE_THEY_EXISTED: ClassVar[Mapping[str, Any]] = {"if_absent": "guess"}
+    BEFORE_THEY_EXISTED: ClassVar[Options] = {"if_absent": "guess"}
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
 
     dino: str = Field(
@@ -44,13 +50,14 @@ class CpsSettings(Settings):
     )
     if_absent: Literal["empty", "guess"] = Field(
         "empty",
-        description="Where no patch is nearest to the class: mark nothing, or the best matches all the same.",
+        description=(
+            "Where no patch is nearest to the class: mark nothing, or the best "
+            "matches all the same."
+        ),
     )
     prune: bool = Field(True, description="Drop the matched points on the convex hull's vertices.")
     sparsify: bool = Field(True, description="Keep one point in each cell of a grid.")
-    densities: Annotated[
-        tuple[Annotated[int, Field(ge=1, le=64)], ...], BeforeValidator(as_list)
-    ] = Field(
+    densities: Annotated[tuple[_Density, ...], BeforeValidator(as_list)] = Field(
         (4, 8, 12),
         min_length=1,
         description="Grid sizes to try on the references. A single one is used as it is.",

@@ -1,4 +1,7 @@
-"""Multi-view Progressive Adaptation. Equation, section and table numbers are those of the MPA paper."""
+"""MPA: Multi-view Progressive Adaptation.
+
+Equation, section and table numbers are those of the MPA paper.
+"""
 
 from napari_fewshot.methods.method import Method
 from napari_fewshot.methods.mpa.settings import MpaSettings

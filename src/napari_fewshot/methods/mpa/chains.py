@@ -1,4 +1,8 @@
-"""Dual-chain multi-view prediction and its loss (sections 4.2 to 4.4), for one class."""
+"""Compute the dual-chain multi-view loss for one class (sections 4.2 to 4.4).
+
+In the parallel chain, every view is predicted from the supports. In the sequential chain, each
+view is predicted from the prototypes that came back from the view before it.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,74 +13,108 @@ from torch.nn.functional import adaptive_avg_pool2d, interpolate, logsigmoid
 
 from napari_fewshot.methods.mpa.prototypes import Features, Prototypes, predict, support_prototypes
 
+# The weights of Eq. 9's terms.
+_BASE_WEIGHT = 0.2
+_SEQUENTIAL_WEIGHT = 0.1
+_PARALLEL_SUPPORT_WEIGHT = 0.4
+_PARALLEL_VIEW_WEIGHT = 1.0
 
-class Labelled(NamedTuple):
+_EPSILON = 1e-6
+
+
+class LabelledFeatures(NamedTuple):
+    """One image's features, with its labels for one class."""
+
     features: Features
-    truth: Tensor
-    """(2, rows, columns), finer than the features: the share that is the class, and that is known not to be."""
+    soft_labels: Tensor
+    """(2, rows, columns): foreground and background, on a finer grid than the features."""
 
     def upsample(self, logits: Tensor) -> Tensor:
-        return interpolate(
-            logits.view(1, 1, *self.features.shape), self.truth.shape[1:], mode="bilinear"
-        )[0, 0]
+        """Bring logits, (positions,), to the labels' grid."""
+        grid = logits.view(1, 1, *self.features.shape)
+        return interpolate(grid, self.soft_labels.shape[1:], mode="bilinear")[0, 0]
 
 
-class Trip(NamedTuple):
+class RoundTrip(NamedTuple):
+    """The result of predicting a view, and the supports back from it."""
+
     view_loss: Tensor
     support_loss: Tensor
-    returned: Prototypes
+    prototypes: Prototypes
+    """Those that came back. The sequential chain's next trip starts from them."""
 
 
-def prototypes_of(supports: Sequence[Labelled]) -> Prototypes:
-    shares = [adaptive_avg_pool2d(each.truth, each.features.shape).flatten(1) for each in supports]
-    return support_prototypes([each.features for each in supports], shares)
+def prototypes_of(supports: Sequence[LabelledFeatures]) -> Prototypes:
+    """Compute the class's prototypes from labelled supports."""
+    soft_labels = [
+        adaptive_avg_pool2d(support.soft_labels, support.features.shape).flatten(1)
+        for support in supports
+    ]
+    return support_prototypes([support.features for support in supports], soft_labels)
 
 
-def cross_entropy(logits: Tensor, image: Labelled) -> Tensor:
-    """The mean over the known pixels."""
-    logits, (foreground, background) = image.upsample(logits), image.truth
-    total: Tensor = (foreground * logsigmoid(logits) + background * logsigmoid(-logits)).sum()
-    return -total / image.truth.sum().clamp(min=1e-6)
+def cross_entropy(logits: Tensor, image: LabelledFeatures) -> Tensor:
+    """Compute the binary cross-entropy, averaged over the known pixels."""
+    logits = image.upsample(logits)
+    foreground, background = image.soft_labels
+    log_likelihood: Tensor = foreground * logsigmoid(logits) + background * logsigmoid(-logits)
+    return -log_likelihood.sum() / image.soft_labels.sum().clamp(min=_EPSILON)
 
 
-def round_trip(start: Prototypes, view: Labelled, supports: Sequence[Labelled]) -> Trip:
-    """Eqs. 3 to 6: predict the view, and from the view predict each support back."""
-    logits, from_view = predict(view.features, start)
+def round_trip(
+    start: Prototypes, view: LabelledFeatures, supports: Sequence[LabelledFeatures]
+) -> RoundTrip:
+    """Predict the view, and from the view predict each support back (Eqs. 3 to 6)."""
+    view_logits, view_prototypes = predict(view.features, start)
     if not supports:
-        return Trip(cross_entropy(logits, view), logits.new_zeros(()), from_view)
-    back = [predict(support.features, from_view) for support in supports]
-    support_loss = _mean(
-        [cross_entropy(each, support) for (each, _), support in zip(back, supports, strict=True)]
-    )
-    returned = Prototypes(
-        _mean([each.foreground for _, each in back]), _mean([each.background for _, each in back])
-    )
-    return Trip(cross_entropy(logits, view), support_loss, returned)
+        no_loss = view_logits.new_zeros(())
+        return RoundTrip(cross_entropy(view_logits, view), no_loss, view_prototypes)
+
+    predictions = [predict(support.features, view_prototypes) for support in supports]
+    support_losses = [
+        cross_entropy(prediction.logits, support)
+        for prediction, support in zip(predictions, supports, strict=True)
+    ]
+    support_loss = _mean(support_losses)
+    foreground = _mean([prediction.prototypes.foreground for prediction in predictions])
+    background = _mean([prediction.prototypes.background for prediction in predictions])
+    view_loss = cross_entropy(view_logits, view)
+    return RoundTrip(view_loss, support_loss, Prototypes(foreground, background))
 
 
 def dual_chain_loss(
-    supports: Sequence[Labelled],
-    views: Sequence[Labelled],
+    supports: Sequence[LabelledFeatures],
+    views: Sequence[LabelledFeatures],
     *,
     sequential: bool = True,
     reverse: bool = True,
 ) -> Tensor:
-    """Eq. 9. Losses are summed over the views, and averaged over the supports."""
-    start = prototypes_of(supports)
-    returns_to = supports if reverse else ()
-    parallel = [round_trip(start, view, returns_to) for view in views]
-    chain = parallel[:1]  # The two chains share their first trip, which Eq. 7 leaves out.
-    for view in views[1:] if sequential else ():
-        chain.append(round_trip(chain[-1].returned, view, returns_to))
+    """Compute the total loss (Eq. 9): summed over the views, and averaged over the supports.
 
-    base = _mean([cross_entropy(support.features.logits(start), support) for support in supports])
+    `sequential` and `reverse` switch on the sequential chain and the predictions back.
+    """
+    start = prototypes_of(supports)
+    predicted_back = supports if reverse else ()
+    parallel_trips = [round_trip(start, view, predicted_back) for view in views]
+
+    sequential_trips = []
+    if sequential:
+        # The two chains share their first trip, which Eq. 7 leaves out.
+        trip = parallel_trips[0]
+        for view in views[1:]:
+            trip = round_trip(trip.prototypes, view, predicted_back)
+            sequential_trips.append(trip)
+
+    base_losses = [cross_entropy(support.features.logits(start), support) for support in supports]
     return (
-        0.2 * base
-        + 0.1 * sum(trip.view_loss + trip.support_loss for trip in chain[1:])
-        + 0.4 * sum(trip.support_loss for trip in parallel)
-        + 1.0 * sum(trip.view_loss for trip in parallel)
+        _BASE_WEIGHT * _mean(base_losses)
+        + _SEQUENTIAL_WEIGHT * sum(trip.view_loss + trip.support_loss for trip in sequential_trips)
+        + _PARALLEL_SUPPORT_WEIGHT * sum(trip.support_loss for trip in parallel_trips)
+        + _PARALLEL_VIEW_WEIGHT * sum(trip.view_loss for trip in parallel_trips)
     )
 
 
-def _mean(tensors: Sequence[Tensor]) -> Tensor:
-    return tensors[0] if len(tensors) == 1 else torch.stack(list(tensors)).mean(0)
+def _mean(tensors: list[Tensor]) -> Tensor:
+    if len(tensors) == 1:  # Spares a copy of a background prototype, which is large.
+        return tensors[0]
+    return torch.stack(tensors).mean(0)

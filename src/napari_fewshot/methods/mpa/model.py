@@ -1,17 +1,15 @@
-"""MPA: adapt the network on the references, then match targets against their prototypes."""
+"""Fit and apply MPA: adapt the network, then match targets against the references' prototypes."""
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch.nn.functional import normalize
 
-from napari_fewshot.core.arrays import NamedArrays, RGBImage
+from napari_fewshot.core.arrays import Floats, NamedArrays, RGBImage
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.tile import LabelledTile, Tile
 from napari_fewshot.features.device import Device
-from napari_fewshot.methods.mpa.adaptation import Adaptation, examples_of, labelled
+from napari_fewshot.methods.mpa.adaptation import Adaptation, encode_examples, with_labels
 from napari_fewshot.methods.mpa.chains import prototypes_of
 from napari_fewshot.methods.mpa.meta_training import starting_network
 from napari_fewshot.methods.mpa.network import Network
@@ -21,46 +19,50 @@ from napari_fewshot.methods.protocol import Scores
 
 
 class MpaModel:
+    """Fitted MPA. See `Model` for the contract."""
+
     def __init__(self, settings: MpaSettings, device: Device, learned: NamedArrays) -> None:
         self._network = Network(settings, device)
-        self._network.load_weights(learned)
-        self._prototypes = [Prototypes(*pair) for pair in device.tensor(learned["prototypes"])]
+        self._network.load_head_weights(learned)
+        # (classes, foreground and background, channels)
+        self._prototypes = device.tensor(learned["prototypes"])
 
     @staticmethod
     def learn(
         settings: MpaSettings, device: Device, references: Sequence[LabelledTile]
     ) -> NamedArrays:
+        """Adapt the network's head, and return its weights with every class's prototypes."""
         # The caller may have switched gradients off.
         with torch.inference_mode(False), torch.enable_grad():
             network = starting_network(settings, device)
             report("Encoding the references")
-            examples = examples_of(network, references)
-            if settings.steps:
+            examples = encode_examples(network, references)
+            if settings.steps > 0:
                 Adaptation(network, settings, references, examples).run()
+
         with torch.no_grad():
-            features = [network.features([each.embedding])[0] for each in examples]
-            classes = range(len(references[0].masks))
-            prototypes = [
-                torch.stack(prototypes_of(labelled(features, examples, number)))
-                for number in classes
-            ]
-        return {**network.weights(), "prototypes": torch.stack(prototypes).cpu().numpy()}
+            # One at a time, as there may be too many references for a batch.
+            features = [network.features([example.embedding])[0] for example in examples]
+            prototypes = []
+            for class_index in range(len(references[0].masks)):
+                supports = with_labels(features, examples, class_index)
+                prototypes.append(torch.stack(prototypes_of(supports)))
+        return {**network.head_weights(), "prototypes": torch.stack(prototypes).cpu().numpy()}
 
     @torch.no_grad()
     def score(self, tiles: Sequence[Tile]) -> list[Scores]:
-        pictures = [tile.rgb for tile in tiles]
+        """Compute every class's logits on each tile, on the network's feature grid."""
+        embeddings = self._network.embed([tile.rgb for tile in tiles])
         scores = []
-        for features in self._network.features(self._network.embed(pictures)):
-            logits = torch.stack(
-                [predict_refined(features, prototypes) for prototypes in self._prototypes]
-            )
-            scores.append(Scores(logits.view(-1, *features.shape).cpu().numpy()))
+        for features in self._network.features(embeddings):
+            per_class = [predict_refined(features, Prototypes(*pair)) for pair in self._prototypes]
+            logits = torch.stack(per_class).view(-1, *features.shape)
+            scores.append(Scores(logits.cpu().numpy()))
         return scores
 
     @torch.no_grad()
-    def compare(self, picture: RGBImage) -> NDArray[np.float32]:
+    def compare(self, picture: RGBImage) -> Floats:
+        """Compute the cosines between a picture's features and all the prototypes."""
         (features,) = self._network.features(self._network.embed([picture]))
-        prototypes = normalize(
-            torch.stack([each for pair in self._prototypes for each in pair]), dim=1
-        )
+        prototypes = normalize(self._prototypes.flatten(0, 1), dim=1)
         return (features.unit @ prototypes.T).cpu().numpy()

@@ -1,8 +1,8 @@
-"""The encoder, cut in two: a frozen part whose output is cached, and a private head that is trained."""
+"""MPA's network, cut in two: a frozen encoder whose output is cached, and a head to train."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -12,124 +12,154 @@ from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.features.device import Device
 from napari_fewshot.features.dino import PATCH_SIDE, DinoQuarters
 from napari_fewshot.features.encoder import Encoder
-from napari_fewshot.features.resnet import ResNetStem
+from napari_fewshot.features.resnet import OUTPUT_STRIDE, ResNetStem
 from napari_fewshot.methods.mpa.prototypes import Features
 from napari_fewshot.methods.mpa.settings import MpaSettings
 
+if TYPE_CHECKING:
+    from torchvision.models import ResNet
+
 _ADAPTER_WIDTH = 128
-_PREFIX = "head."
+_POWER_ITERATIONS = 3
+_LABEL_CELLS_PER_FEATURE = 4  # Along each side.
+_MOMENTUM = 0.9
+_WEIGHT_DECAY = 5e-4
+_STORED_PREFIX = "head."
 
 
 class LaterStages(nn.Module):
-    """ResNet stages 2 and 3 without the last ReLU. BatchNorm stays frozen."""
+    """The head for a ResNet: stages 2 and 3, without the last ReLU. BatchNorm stays frozen."""
 
-    def __init__(self, resnet: Any) -> None:
+    def __init__(self, resnet: "ResNet") -> None:
         super().__init__()
         blocks = deepcopy([*resnet.layer2, *resnet.layer3])  # Other runs share the original.
-        self.blocks, self.last = nn.Sequential(*blocks[:-1]), blocks[-1]
+        self.blocks = nn.Sequential(*blocks[:-1])
+        self.last = blocks[-1]
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(
-                    memory_format=torch.channels_last
-                )
+                module.weight.data = _channels_last(module.weight.data)
                 module.requires_grad_()
 
     def forward(self, stem: Tensor) -> Tensor:
-        last, skip = self.last, self.blocks(stem.contiguous(memory_format=torch.channels_last))
-        hidden = last.bn2(last.conv2(last.bn1(last.conv1(skip)).relu())).relu()
-        features: Tensor = last.bn3(last.conv3(hidden)) + skip
+        """Map stage 1's output to features: (batch, rows, columns, channels)."""
+        shortcut = self.blocks(_channels_last(stem))
+        # The last block is written out, to leave out its final ReLU.
+        last = self.last
+        hidden = last.bn1(last.conv1(shortcut)).relu()
+        hidden = last.bn2(last.conv2(hidden)).relu()
+        features: Tensor = last.bn3(last.conv3(hidden)) + shortcut
         return features.movedim(1, -1)
 
 
 class Adapter(nn.Module):
-    """A linear map of DINOv2's tokens. Until it is started, it has no weight and changes nothing."""
+    """The head for DINOv2: a linear map of its tokens. Until initialised, it changes nothing."""
 
     def __init__(self) -> None:
         super().__init__()
         self.weight: nn.Parameter | None
         self.register_parameter("weight", None)
 
-    def start(self, tokens: Tensor) -> None:
-        """Project on the main directions of (patches, channels): nearly the same cosines, at a sixth of the cost."""
-        basis = torch.randn(
-            tokens.shape[1], _ADAPTER_WIDTH, generator=torch.Generator().manual_seed(0)
-        )
-        for _ in range(3):
+    def initialise(self, tokens: Tensor) -> None:
+        """Start as the projection on the main directions of `tokens`, (patches, channels).
+
+        That gives nearly the same cosines, at a sixth of the cost.
+        """
+        generator = torch.Generator().manual_seed(0)
+        basis = torch.randn(tokens.shape[1], _ADAPTER_WIDTH, generator=generator)
+        for _ in range(_POWER_ITERATIONS):
             basis = torch.linalg.qr(tokens.T @ (tokens @ basis)).Q
         self.weight = nn.Parameter(basis.contiguous())
 
     def forward(self, tokens: Tensor) -> Tensor:
+        """Map tokens to features: (batch, rows, columns, channels)."""
         return tokens if self.weight is None else tokens @ self.weight
 
 
 class Network:
+    """The frozen encoder, which all runs share, and this run's own head."""
+
     def __init__(self, settings: MpaSettings, device: Device) -> None:
         is_resnet = settings.encoder == "resnet50"
-        stride = 8 if is_resnet else PATCH_SIDE
+        stride = OUTPUT_STRIDE if is_resnet else PATCH_SIDE
         grid = round(settings.size / stride)
-        self.device, self.side = device, grid * stride
-        self.truth_side = 4 * grid
+        self.device = device
+        self.side = grid * stride
+        """Of the input, in pixels."""
+        self.label_side = _LABEL_CELLS_PER_FEATURE * grid
         """Logits are upsampled to this for the loss."""
         self.frozen: Encoder
         self.head: LaterStages | Adapter
         if is_resnet:
             stem = ResNetStem(settings.backbone, self.side, device, settings.cache_dir)
-            self.frozen, self.head = stem, LaterStages(stem.network)
+            self.frozen = stem
+            self.head = LaterStages(stem.network)
         else:
-            self.frozen, self.head = (
-                DinoQuarters(settings.backbone, self.side, device, settings.cache_dir),
-                Adapter(),
-            )
+            self.frozen = DinoQuarters(settings.backbone, self.side, device, settings.cache_dir)
+            self.head = Adapter()
 
     def embed(self, pictures: Sequence[RGBImage]) -> list[Tensor]:
+        """Run the frozen encoder, and return the head's input for each picture."""
         embeddings = [embedding for (embedding,) in self.frozen.encode(pictures)]
         if isinstance(self.head, Adapter):
-            # The last two quarters only. With the early blocks too, it learns one picture's colours and grain.
-            return [each.chunk(2, dim=-1)[1] for each in embeddings]
+            # The last two quarters only. With the early blocks too, the adapter learns one
+            # picture's colours and grain.
+            return [embedding.chunk(2, dim=-1)[1] for embedding in embeddings]
         return embeddings
 
     def features(self, embeddings: Sequence[Tensor]) -> list[Features]:
-        """All in one batch. Only the head runs in reduced precision."""
+        """Run the head on all embeddings as one batch. What follows it runs in full precision."""
         if not embeddings:
             return []
         with self.device.autocast():
-            grids = self.head(torch.stack([self.device.tensor(each) for each in embeddings]))
+            batch = torch.stack([self.device.tensor(embedding) for embedding in embeddings])
+            grids = self.head(batch)
         return [Features(grid) for grid in grids.float()]
 
     def start_training(
-        self, examples: Iterable[Tensor], learning_rate: float
+        self, embeddings: Iterable[Tensor], learning_rate: float
     ) -> torch.optim.Optimizer:
-        """`examples` are embeddings like those to come. They are read only if an adapter must be started."""
+        """Make the head's optimiser. A new adapter is first initialised on `embeddings`."""
         if isinstance(self.head, Adapter) and self.head.weight is None:
-            self.head.start(torch.cat([each.flatten(0, 1).float() for each in examples]))
+            tokens = torch.cat([embedding.flatten(0, 1).float() for embedding in embeddings])
+            self.head.initialise(tokens)
             self.head.to(self.device.torch_device)
+        parameters = self._trainable().values()
         return torch.optim.SGD(
-            self._trained().values(), learning_rate, momentum=0.9, weight_decay=5e-4
+            parameters, learning_rate, momentum=_MOMENTUM, weight_decay=_WEIGHT_DECAY
         )
 
-    def weights(self) -> NamedArrays:
-        return {name: weight.detach().cpu().numpy() for name, weight in self._trained().items()}
+    def head_weights(self) -> NamedArrays:
+        """Return the trained weights, as arrays to save."""
+        return {name: weight.detach().cpu().numpy() for name, weight in self._trainable().items()}
 
-    def load_weights(self, arrays: NamedArrays) -> None:
+    def load_head_weights(self, arrays: NamedArrays) -> None:
+        """Load what `head_weights` returned. Arrays under other names are ignored."""
         stored = {
             name: self.device.tensor(array)
             for name, array in arrays.items()
-            if name.startswith(_PREFIX)
+            if name.startswith(_STORED_PREFIX)
         }
-        if isinstance(self.head, Adapter) and f"{_PREFIX}weight" in stored:
-            self.head.weight = nn.Parameter(stored[f"{_PREFIX}weight"])
-        trained = self._trained()
-        if {name: each.shape for name, each in stored.items()} != {
-            name: each.shape for name, each in trained.items()
-        }:
+        adapter_weight = stored.get(f"{_STORED_PREFIX}weight")
+        if isinstance(self.head, Adapter) and adapter_weight is not None:
+            self.head.weight = nn.Parameter(adapter_weight)
+        trainable = self._trainable()
+        if _shapes(stored) != _shapes(trainable):
             raise FewshotError("The stored weights are for another encoder.")
         with torch.no_grad():
-            for name, weight in trained.items():
+            for name, weight in trainable.items():
                 weight.copy_(stored[name])
 
-    def _trained(self) -> dict[str, nn.Parameter]:
+    def _trainable(self) -> dict[str, nn.Parameter]:
         return {
-            _PREFIX + name: weight
+            _STORED_PREFIX + name: weight
             for name, weight in self.head.named_parameters()
             if weight.requires_grad
         }
+
+
+def _channels_last(tensor: Tensor) -> Tensor:
+    return tensor.contiguous(memory_format=torch.channels_last)
+
+
+def _shapes(tensors: Mapping[str, Tensor]) -> dict[str, torch.Size]:
+    return {name: tensor.shape for name, tensor in tensors.items()}

@@ -1,17 +1,22 @@
+"""MPA's settings."""
+
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
-from napari_fewshot.methods.settings import Settings
+from napari_fewshot.methods.settings import Options, Settings
 
-MOST_VIEWS = 6
+MAX_VIEWS = 6
+"""One for each augmentation."""
 PRETRAINING_STEPS = 500
 
 
 class MpaSettings(Settings):
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    """MPA's options, besides those of every method."""
+
+    PRESETS: ClassVar[Mapping[str, Options]] = {
         "paper": {
             "encoder": "resnet50",
             "backbone": "timm/resnet50.tv_in1k",
@@ -23,7 +28,9 @@ class MpaSettings(Settings):
 
     encoder: Literal["dinov2", "resnet50"] = Field(
         "dinov2",
-        description="dinov2 trains a linear adapter on frozen features; resnet50 trains stages 2 and 3.",
+        description=(
+            "dinov2 trains a linear adapter on frozen features; resnet50 trains stages 2 and 3."
+        ),
     )
     backbone: str = Field(
         "facebook/dinov2-with-registers-small",
@@ -45,7 +52,7 @@ class MpaSettings(Settings):
         description="Each new view adds an operation, has only the new one, or is only flipped.",
     )
     max_views: int = Field(
-        MOST_VIEWS, ge=1, le=MOST_VIEWS, description="Stop adding views at this many."
+        MAX_VIEWS, ge=1, le=MAX_VIEWS, description="Stop adding views at this many."
     )
     patience: int = Field(3, ge=1, description="Add a view after this many steps without progress.")
     multi_view: bool = Field(

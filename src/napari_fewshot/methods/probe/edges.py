@@ -1,4 +1,4 @@
-"""SAM's opinion on the edges of a class's largest objects."""
+"""Refine the edges of a class's largest objects with SAM."""
 
 import numpy as np
 import torch
@@ -9,31 +9,41 @@ from torch.nn.functional import interpolate
 from napari_fewshot.features.cache import Embedding
 from napari_fewshot.features.sam import Sam
 
-_MOST_OBJECTS = 4
-_SMALLEST_SHARE = 0.0006
-_LEAST_AGREEMENT = 0.6
+_MAX_OBJECTS = 4
+_MIN_AREA_FRACTION = 0.0006
+_MIN_IOU_WITH_SAM = 0.6
+_VOTE_WEIGHT = 0.4
+_FULL_VOTE_LOGIT = 4
+# SAM votes only near the object: within a window of the side divided by this.
+_WINDOWS_PER_SIDE = 13
 
 
 def refine_edges(scores: Tensor, sam: Sam, embedding: Embedding) -> Tensor:
-    """Prompt with each object's box. Where SAM sees the same object, it gets a vote near it. `scores` is square."""
-    side, refined = len(scores), scores.clone()
+    """Add SAM's vote to one class's scores, (side, side), around its largest objects.
+
+    Each object's box prompts SAM. The vote counts only if SAM finds much the same object.
+    """
+    side = len(scores)
+    refined = scores.clone()
     objects, _ = ndimage.label(scores.numpy() > 0)
-    areas, boxes = np.bincount(objects.ravel())[1:], ndimage.find_objects(objects)
-    for number in np.argsort(-areas)[:_MOST_OBJECTS]:
-        if areas[number] < _SMALLEST_SHARE * side**2:
+    areas = np.bincount(objects.ravel())[1:]
+    boxes = ndimage.find_objects(objects)
+    for index in np.argsort(-areas)[:_MAX_OBJECTS]:
+        if areas[index] < _MIN_AREA_FRACTION * side**2:
             break
-        (rows, columns), own = boxes[number], objects == number + 1
-        corners = (
-            np.array([[rows.start, columns.start], [rows.stop, columns.stop]]) * sam.side / side
-        )
-        logits = interpolate(
-            sam.prompt(embedding, corners, is_box=True)[None, None], side, mode="bilinear"
-        )[0, 0]
-        found = logits.numpy() > 0
-        if (found & own).sum() > _LEAST_AGREEMENT * (found | own).sum():
-            refined += (
-                0.4
-                * (logits / 4).clamp(-1, 1)
-                * torch.from_numpy(ndimage.maximum_filter(own, side // 13))
-            )
+        mask = objects == index + 1
+        sam_logits = _prompt_with_box(sam, embedding, boxes[index], side)
+        sam_mask = sam_logits.numpy() > 0
+        if (sam_mask & mask).sum() > _MIN_IOU_WITH_SAM * (sam_mask | mask).sum():
+            vote = (sam_logits / _FULL_VOTE_LOGIT).clamp(-1, 1)
+            nearby = torch.from_numpy(ndimage.maximum_filter(mask, side // _WINDOWS_PER_SIDE))
+            refined += torch.where(nearby, _VOTE_WEIGHT * vote, 0)
     return refined
+
+
+def _prompt_with_box(sam: Sam, embedding: Embedding, box: tuple[slice, slice], side: int) -> Tensor:
+    """Return SAM's logits for a box. Both are on a (side, side) grid."""
+    rows, columns = box
+    corners = np.array([[rows.start, columns.start], [rows.stop, columns.stop]])
+    logits = sam.prompt(embedding, corners * sam.side / side, is_box=True)
+    return interpolate(logits[None, None], side, mode="bilinear")[0, 0]

@@ -1,47 +1,81 @@
-"""What each pixel and its neighbourhood look like: colour at four scales, edges, ridges and grain."""
+"""Describe each pixel and its neighbourhood: colour at four scales, edges, ridges and grain."""
 
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, interpolate, pad
 
 from napari_fewshot.core.arrays import RGBImage
-from napari_fewshot.features.networks import stretch
+from napari_fewshot.features.networks import resize_to_square
+
+# The Gaussians' sigmas, in pixels.
+_FINE = 1
+_MEDIUM = 2.5
+_COARSE = 6
+_COARSEST = 12
+
+# A wider blur than this is done on a shrunken picture, which is faster and looks the same.
+_MAX_FULL_SIZE_SIGMA = 3
+_SHRINK_FACTOR = 4
+_RADIUS_IN_SIGMAS = 2.5
+_ROUND_HALVES_UP = 0.01
 
 
 def pixel_features(picture: RGBImage, side: int) -> Tensor:
-    """(side * side, 20). Saved segmenters hold weights for exactly these."""
-    red, green, blue = stretch(picture, side)
-    colours = torch.stack([(red + green + blue) / 3, red - green, (red + green) / 2 - blue])
-    fine, medium = _blur(colours, 1), _blur(colours, 2.5)
-    fine_shape = _shape(fine[0], 1)
-    grain = _blur((colours[:1] - fine[:1]).abs(), 2.5)
-    blurred = [fine, medium, _blur(colours, 6), _blur(colours, 12)]
-    return (
-        torch.cat([*blurred, fine_shape, _shape(medium[0], 2.5), _blur(fine_shape[:1], 6), grain])
-        .flatten(1)
-        .T
-    )
+    """Compute 20 features for each pixel of the picture stretched to a square: (side * side, 20).
+
+    Saved segmenters hold weights for exactly these features, in this order.
+    """
+    red, green, blue = resize_to_square(picture, side)
+    brightness = (red + green + blue) / 3
+    colours = torch.stack([brightness, red - green, (red + green) / 2 - blue])
+    fine = _blur(colours, _FINE)
+    medium = _blur(colours, _MEDIUM)
+    fine_derivatives = _derivatives(fine[0], _FINE)
+    edge_density = _blur(fine_derivatives[:1], _COARSE)
+    grain = _blur((colours[:1] - fine[:1]).abs(), _MEDIUM)
+    features = [
+        fine,
+        medium,
+        _blur(colours, _COARSE),
+        _blur(colours, _COARSEST),
+        fine_derivatives,
+        _derivatives(medium[0], _MEDIUM),
+        edge_density,
+        grain,
+    ]
+    return torch.cat(features).flatten(1).T
 
 
-def _shape(brightness: Tensor, scale: float) -> Tensor:
-    """The gradient's length, and the sum and the difference of the Hessian's eigenvalues."""
-    y, x = torch.gradient(brightness)
-    (yy, xy), (xx,) = torch.gradient(y), torch.gradient(x, dim=1)
-    return torch.stack(
-        [y.hypot(x) * scale, (yy + xx) * scale**2, (yy - xx).hypot(2 * xy) * scale**2]
-    )
+def _derivatives(brightness: Tensor, sigma: float) -> Tensor:
+    """Measure edges, blobs and ridges in a plane that was blurred by `sigma`.
+
+    These are the gradient's length, and the sum and the difference of the Hessian's eigenvalues.
+    """
+    dy, dx = torch.gradient(brightness)
+    dyy, dxy = torch.gradient(dy)
+    (dxx,) = torch.gradient(dx, dim=1)
+    edges = dy.hypot(dx) * sigma
+    blobs = (dyy + dxx) * sigma**2
+    ridges = (dyy - dxx).hypot(2 * dxy) * sigma**2
+    return torch.stack([edges, blobs, ridges])
 
 
 def _blur(planes: Tensor, sigma: float) -> Tensor:
-    if sigma > 3:  # At a quarter of the size, which looks the same.
-        return interpolate(
-            _blur(avg_pool2d(planes, 4), sigma / 4)[None], planes.shape[1:], mode="bilinear"
-        )[0]
-    radius = round(2.5 * sigma + 0.01)
-    taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
-    blurred = pad(planes, [radius] * 4, mode="replicate")
-    for axis in (1, 2):  # Shifted sums are several times faster than so thin a convolution.
-        padded, blurred = blurred, torch.zeros_like(blurred.narrow(axis, 0, planes.shape[axis]))
-        for shift, tap in enumerate((taps / taps.sum()).tolist()):
-            blurred.add_(padded.narrow(axis, shift, planes.shape[axis]), alpha=tap)
-    return blurred
+    """Blur (planes, rows, columns) with a Gaussian."""
+    if sigma > _MAX_FULL_SIZE_SIGMA:
+        small = _blur(avg_pool2d(planes, _SHRINK_FACTOR), sigma / _SHRINK_FACTOR)
+        return interpolate(small[None], planes.shape[1:], mode="bilinear")[0]
+    radius = round(_RADIUS_IN_SIGMAS * sigma + _ROUND_HALVES_UP)
+    gaussian = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)
+    taps = (gaussian / gaussian.sum()).tolist()
+    padded = pad(planes, [radius] * 4, mode="replicate")
+    return _convolve(_convolve(padded, taps, axis=1), taps, axis=2)
+
+
+def _convolve(padded: Tensor, taps: list[float], axis: int) -> Tensor:
+    """Convolve along one axis. Shifted sums are several times faster than so thin a `conv2d`."""
+    length = padded.shape[axis] - len(taps) + 1
+    total = torch.zeros_like(padded.narrow(axis, 0, length))
+    for shift, tap in enumerate(taps):
+        total.add_(padded.narrow(axis, shift, length), alpha=tap)
+    return total

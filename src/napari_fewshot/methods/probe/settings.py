@@ -1,13 +1,17 @@
+"""The probe's settings."""
+
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from napari_fewshot.methods.settings import Settings
+from napari_fewshot.methods.settings import Options, Settings
 
 
 class ProbeSettings(Settings):
-    PRESETS: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    """The probe's options, besides those of every method."""
+
+    PRESETS: ClassVar[Mapping[str, Options]] = {
         "best": {"backbone": "facebook/dinov2-with-registers-base", "size": 560, "edges": "sam"}
     }
     CUDA_PRESET: ClassVar[str] = "best"
@@ -15,7 +19,9 @@ class ProbeSettings(Settings):
 
     preset: Literal["auto", "light", "best"] = Field(  # type: ignore[assignment]
         "auto",
-        description="light: for a laptop. best: a larger encoder, and SAM on the edges. auto: best on CUDA.",
+        description=(
+            "light: for a laptop. best: a larger encoder, and SAM on the edges. auto: best on CUDA."
+        ),
     )
     backbone: str = Field(
         "facebook/dinov2-with-registers-small",
