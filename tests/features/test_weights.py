@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 import threading
@@ -7,13 +8,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 import pytest
 import torch
-from huggingface_hub import constants
+from huggingface_hub import constants, hf_hub_download
 from support import QUICK, scene
 
 from napari_fewshot import CancelledError, FewshotError, fit, watch
 from napari_fewshot.features.device import choose_device
 from napari_fewshot.features.dino import Dino
-from napari_fewshot.features.weights import find_weights
+from napari_fewshot.features.pins import PINS
+from napari_fewshot.features.weights import find_weights, pinned_digest
+from napari_fewshot.methods import METHODS
 
 SMALL = "facebook/dinov2-small"
 PICTURE = scene(0)[0]
@@ -39,7 +42,7 @@ def test_offline_with_an_empty_cache_says_what_to_fetch(monkeypatch, tmp_path):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(
         FewshotError,
-        match=rf"model\.safetensors from https://huggingface\.co/{SMALL} into a folder",
+        match=rf"model\.safetensors from https://huggingface\.co/{SMALL}/tree/\w{{40}} into a",
     ):
         fit([scene(0)], "cps", **QUICK | {"sam": SMALL})
 
@@ -84,12 +87,15 @@ def test_embeddings_on_disk_survive_the_memory_and_damage(tmp_path):
 
 
 class StandInHub(BaseHTTPRequestHandler):
+    """Its `main` is at commit aaa..., and it has any other commit that is asked for."""
+
     size = 32_000_000
 
     def do_HEAD(self):
+        revision = self.path.split("/")[-2]
         self.send_response(200)
         for name, value in {
-            "X-Repo-Commit": "a" * 40,
+            "X-Repo-Commit": "a" * 40 if revision == "main" else revision,
             "ETag": self.path[-4:],
             "Content-Length": self.size,
         }.items():
@@ -132,3 +138,75 @@ def test_a_download_shows_progress_and_can_be_cancelled_and_repeated(stand_in_hu
         assert (
             find_weights("someone/model").path / "model.safetensors"
         ).stat().st_size == StandInHub.size
+
+
+def test_a_pinned_model_ignores_a_newer_main_and_another_follows_it(stand_in_hub, monkeypatch):
+    for file in ("config.json", "model.safetensors"):
+        hf_hub_download(SMALL, file)  # As another program would.
+    downloaded = find_weights(SMALL)
+    assert downloaded.path.name == PINS[SMALL].commit
+    assert find_weights("someone/model").path.name == "a" * 40
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    assert find_weights(SMALL) == downloaded
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("on_cuda", [False, True])
+def test_every_presets_networks_are_pinned(method, on_cuda):
+    networks = METHODS[method].settings().with_preset(on_cuda=on_cuda).networks()
+    assert networks
+    assert all(pinned_digest(name) for name in networks.values())
+
+
+@pytest.mark.parametrize(
+    ("method", "options", "expected"),
+    [
+        ("probe", {"backbone": "a", "sam": "b"}, {"backbone": "a"}),
+        ("probe", {"backbone": "a", "sam": "b", "edges": "sam"}, {"backbone": "a", "sam": "b"}),
+        ("cps", {"dino": "a", "sam": "b"}, {"dino": "a", "sam": "b"}),
+        ("mpa", {"backbone": "a"}, {"backbone": "a"}),
+    ],
+)
+def test_settings_name_only_the_networks_that_they_use(method, options, expected):
+    assert METHODS[method].settings.checked(options).networks() == expected
+
+
+def test_a_copy_of_a_pinned_model_has_the_pinned_digest(local_folder):
+    assert find_weights(str(local_folder)).digest == pinned_digest(SMALL)
+    assert pinned_digest(str(local_folder)) is None
+
+
+@pytest.fixture
+def hashed_files(monkeypatch):
+    names = []
+    file_digest = hashlib.file_digest
+
+    def record(file, algorithm):
+        names.append(file.name)
+        return file_digest(file, algorithm)
+
+    monkeypatch.setattr(hashlib, "file_digest", record)
+    return names
+
+
+def test_a_file_is_hashed_once_until_it_changes(tmp_path, hashed_files):
+    checkpoint = tmp_path / "tuned.pth"
+    for modified, content in enumerate([b"first", b"other"]):
+        checkpoint.write_bytes(content)
+        os.utime(checkpoint, (modified, modified))
+        for _ in range(2):
+            assert find_weights(str(checkpoint)).digest == hashlib.sha256(content).hexdigest()
+    assert len(hashed_files) == 2
+
+
+def test_a_file_in_the_hubs_cache_is_not_read_for_its_digest(tmp_path, monkeypatch):
+    model = tmp_path / "models--facebook--dinov2-small"
+    blob = model / "blobs" / ("b" * 64)
+    snapshot = model / "snapshots" / PINS[SMALL].commit
+    snapshot.mkdir(parents=True)
+    blob.parent.mkdir()
+    blob.touch()
+    (snapshot / "config.json").touch()
+    (snapshot / "model.safetensors").symlink_to(blob)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    assert find_weights(SMALL).digest == blob.name

@@ -100,3 +100,7 @@ class Settings(BaseModel):
             preset = self.CUDA_PRESET if on_cuda else "light"
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return self.checked({**self.PRESETS.get(preset, {}), **given, "preset": preset})
+
+    def networks(self) -> dict[str, str]:
+        """Map each option that names weights, if these settings use them, to its value."""
+        return {}

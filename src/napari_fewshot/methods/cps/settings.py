@@ -66,3 +66,7 @@ class CpsSettings(Settings):
     refine_radius: float = Field(
         0.02, ge=0, le=0.2, description="The largest disc for that, as a share of the image's side."
     )
+
+    def networks(self) -> dict[str, str]:
+        """Name DINOv2 and SAM."""
+        return {"dino": self.dino, "sam": self.sam}

@@ -9,6 +9,7 @@ from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.tile import LabelledTile
 from napari_fewshot.features.device import Device
+from napari_fewshot.features.weights import Weights
 from napari_fewshot.io.archive import read_archive, write_archive
 from napari_fewshot.methods.mpa.adaptation import encode_examples, with_labels
 from napari_fewshot.methods.mpa.chains import dual_chain_loss
@@ -40,7 +41,8 @@ def meta_train(
         losses = [dual_chain_loss([support], [query], reverse=False) for support, query in episodes]
         loss_value = descent.step(torch.stack(losses).mean())
         report("Pretraining", step, settings.steps, {"loss": loss_value})
-    write_archive(output, {"start_for": _describe(settings)}, network.head_weights())
+    header = {"start_for": _describe(settings), "weights": network.frozen.weights.digest}
+    write_archive(output, header, network.head_weights())
 
 
 def starting_network(settings: MpaSettings, device: Device) -> Network:
@@ -48,12 +50,12 @@ def starting_network(settings: MpaSettings, device: Device) -> Network:
     network = Network(settings, device)
     if settings.start is not None:
         header, head_weights = read_archive(settings.start.expanduser())
-        _check_start(header, settings)
+        _check_start(header, settings, network.frozen.weights)
         network.load_head_weights(head_weights)
     return network
 
 
-def _check_start(header: dict[str, object], settings: MpaSettings) -> None:
+def _check_start(header: dict[str, object], settings: MpaSettings, backbone: Weights) -> None:
     """Refuse a file that is not a start, or that was pretrained on another backbone."""
     if "start_for" not in header:
         raise FewshotError(f"{settings.start} was not made by `fewshot pretrain`.")
@@ -61,6 +63,12 @@ def _check_start(header: dict[str, object], settings: MpaSettings) -> None:
         raise FewshotError(
             f"{settings.start} was pretrained with {header['start_for']}, "
             f"but this run has {_describe(settings)}. Choose the same preset."
+        )
+    # A start of format 1 does not name its weights.
+    if "weights" in header and header["weights"] != backbone.digest:
+        raise FewshotError(
+            f"{settings.start} was pretrained on other weights than those of {backbone.name}. "
+            "Set backbone to the weights that it was pretrained on, or pretrain again."
         )
 
 

@@ -60,3 +60,7 @@ class MpaSettings(Settings):
     )
     sequential: bool = Field(True, description="Use the sequential chain beside the parallel one.")
     reverse: bool = Field(True, description="Also predict the references back from each view.")
+
+    def networks(self) -> dict[str, str]:
+        """Name the backbone."""
+        return {"backbone": self.backbone}

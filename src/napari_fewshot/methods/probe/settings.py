@@ -37,3 +37,9 @@ class ProbeSettings(Settings):
         "facebook/sam2.1-hiera-small",
         description="SAM or SAM 2.1: a hub name, a folder or a .pth file.",
     )
+
+    def networks(self) -> dict[str, str]:
+        """Name the backbone, and SAM only if it refines the edges."""
+        if self.edges == "sam":
+            return {"backbone": self.backbone, "sam": self.sam}
+        return {"backbone": self.backbone}
