@@ -13,6 +13,9 @@ from napari_fewshot.core.tile import LabelledTile, Tile
 if TYPE_CHECKING:
     from napari_fewshot.features.device import Device
 
+SURELY_ABSENT = -30.0
+"""The logit of a class that is not there. It is low enough to stay absent at any threshold."""
+
 
 @dataclass(frozen=True)
 class Scores:

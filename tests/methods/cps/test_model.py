@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from support import QUICK, as_reference, as_tile, iou
+from support import QUICK, as_reference, as_tile, iou, scene
 
 from napari_fewshot.features.device import choose_device
 from napari_fewshot.methods.cps.model import CpsModel
@@ -40,3 +40,13 @@ def test_the_prompts_lie_on_the_object(score_second_coin):
 def test_unknown_pixels_are_not_taken_for_background(score_second_coin):
     left_half = np.indices((256, 256))[1] <= 128
     assert iou(score_second_coin(known=left_half).logits, score_second_coin().logits) > 0.9
+
+
+@pytest.mark.parametrize("threshold", [0.25, 0.01])
+def test_an_absent_class_stays_absent_at_a_low_threshold(scene_segmenter, threshold):
+    image, labels = scene(1)
+    square = labels == 300
+    image[square] = np.random.default_rng(0).normal(60, 4, (square.sum(), 3))
+    found = scene_segmenter.adjusted(threshold=threshold).predict(image)
+    assert not (found == 300).any()
+    assert (found[labels == 3] == 3).mean() > 0.9

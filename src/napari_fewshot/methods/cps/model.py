@@ -20,7 +20,7 @@ from napari_fewshot.methods.cps.density import choose_density
 from napari_fewshot.methods.cps.points import Points, patch_centres, prune_boundary, sparsify
 from napari_fewshot.methods.cps.refinement import choose_radius, open_then_close, radius_in_pixels
 from napari_fewshot.methods.cps.settings import CpsSettings
-from napari_fewshot.methods.protocol import Scores
+from napari_fewshot.methods.protocol import SURELY_ABSENT, Scores
 from napari_fewshot.methods.soft_labels import pool_labels
 
 # SAM's masks have at most 256 x 256 logits, so a finer grid would only cost time.
@@ -154,7 +154,7 @@ class CpsModel:
     def _prompt(self, embedding: Embedding, points: Points, shape: Shape) -> Floats:
         """Return SAM's logits for these points (Eqs. 16 and 19). No points give an empty mask."""
         if len(points) == 0:
-            return np.full(shape, -1, np.float32)
+            return np.full(shape, SURELY_ABSENT, np.float32)
         best_of_three = self._settings.sam_output == "best-of-three"
         logits = self._sam.prompt(embedding, points, best_of_three=best_of_three)
         return interpolate(logits[None, None], shape, mode="bilinear")[0, 0].numpy()
