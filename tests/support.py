@@ -1,12 +1,15 @@
 """Helpers that several test modules share."""
 
 import numpy as np
+from skimage import data
 
 from napari_fewshot.core.tile import LabelledTile, Tile
 
 # Real weights at a small input size.
 QUICK = {"preset": "light", "device": "cpu", "dino_size": 168, "sam_size": 224}
 QUICK_MPA = {"preset": "light", "device": "cpu", "size": 168, "steps": 12}
+QUICK_PROBE = {"preset": "light", "device": "cpu", "size": 224}
+QUICK_BY_METHOD = {"probe": QUICK_PROBE, "cps": QUICK, "mpa": QUICK_MPA}
 
 
 def iou(found, truth):
@@ -25,6 +28,24 @@ def scene(seed, shape=(96, 128)):
     image = np.full((*shape, 3), 60.0)
     image[labels == 3], image[labels == 300] = (230, 40, 40), (40, 220, 90)
     return (image + random.normal(0, 4, image.shape)).clip(0, 255).astype(np.uint8), labels
+
+
+def textures(seed, side=160):
+    """Make a grey picture of a disc of gravel on brick, and the disc's mask.
+
+    Both regions have the same flat histogram, so only their texture tells them apart.
+    """
+    random = np.random.default_rng(seed)
+    rows, columns = np.indices((side, side))
+    row, column = random.integers(52, side - 52, 2)
+    mask = np.hypot(rows - row, columns - column) < 46
+    image = np.zeros((side, side), np.uint8)
+    for region, photograph in ((mask, data.gravel()), (~mask, data.brick())):
+        top, left = random.integers(0, len(photograph) - side, 2)
+        values = photograph[top : top + side, left : left + side][region]
+        ranks = np.argsort(np.argsort(values, kind="stable"))
+        image[region] = 255 * (ranks + 0.5) / len(ranks)
+    return image, mask
 
 
 def as_tile(image):

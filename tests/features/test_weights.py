@@ -70,7 +70,7 @@ def test_switching_models_frees_the_earlier_one(local_folder):
         weakref.ref(Dino(str(name), 56, choose_device("cpu")).network)
         for name in [SMALL, local_folder] * 3
     ]
-    assert [each() is not None for each in seen] == [False] * 5 + [True]
+    assert [network() is not None for network in seen] == [False] * 5 + [True]
 
 
 def test_embeddings_on_disk_survive_the_memory_and_damage(tmp_path):
@@ -130,7 +130,7 @@ def test_a_download_shows_progress_and_can_be_cancelled_and_repeated(stand_in_hu
     seen = []
     with (
         pytest.raises(CancelledError),
-        watch(seen.append, cancelled=lambda: any(each.done for each in seen)),
+        watch(seen.append, cancelled=lambda: any(progress.done for progress in seen)),
     ):
         find_weights("someone/model")
     assert 0 < seen[-1].done < seen[-1].total == 32

@@ -19,7 +19,8 @@ def test_candidates_get_finer_until_one_hits():
 
 
 def test_the_best_mean_iou_wins():
-    # Rows found of 48, by reference and number of points: each reference alone prefers another density.
+    # Rows found of 48, by reference and number of points.
+    # Either reference alone prefers another density.
     rows = [{25: 48, 81: 40, 169: 10}, {25: 10, 81: 40, 169: 48}]
 
     def segment(reference, points):

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from napari_fewshot.methods.cps.points import patch_centres, prune_boundary, sparsify
 
 patches = st.sets(st.integers(0, 37 * 37 - 1), max_size=128).map(
-    lambda each: np.array(sorted(each), int)
+    lambda indices: np.array(sorted(indices), int)
 )
 
 

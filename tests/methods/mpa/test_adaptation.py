@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import QUICK_MPA, iou, scene
+from support import QUICK_MPA, iou, scene, textures
 
 from napari_fewshot import FewshotError, fit, watch
+from napari_fewshot.features import device
 from napari_fewshot.features.cache import embeddings
 from napari_fewshot.io.archive import read_archive
 
@@ -81,7 +82,7 @@ def test_each_switch_changes_what_is_learned(learned, monkeypatch):
     ]
     switches += [{"augmentation": "simple"}, {"augmentation": "replacement"}]
     results = {
-        learned(**QUICK_MPA | {"steps": 5, "patience": 1} | each).tobytes() for each in switches
+        learned(**QUICK_MPA | {"steps": 5, "patience": 1} | switch).tobytes() for switch in switches
     }
     assert len(results) == len(switches)
 
@@ -111,14 +112,11 @@ def test_the_resnet_has_no_last_relu_and_frozen_batch_norms(tmp_path):
     assert not any("bn" in name for name in arrays)
 
 
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
-def test_mixed_precision_adapts_too(monkeypatch, precision):
-    from napari_fewshot.features import device
-
-    reduced = device.Device(torch.device("cpu"), "CPU", precision, batch_size=4)
-    monkeypatch.setattr(device, "choose_device", lambda _: reduced)
-    image, truth = scene(1)
-    assert (
-        iou(fit([scene(0)], "mpa", **QUICK_MPA | {"size": 112, "steps": 3}).predict(image), truth)
-        > 0.6
-    )
+@pytest.mark.parametrize("precision", [torch.float32, torch.bfloat16, torch.float16])
+def test_adapting_improves_on_a_texture_in_every_precision(monkeypatch, precision):
+    cpu = device.Device(torch.device("cpu"), "CPU", precision, batch_size=4)
+    monkeypatch.setattr(device, "choose_device", lambda _: cpu)
+    image, truth = textures(2)
+    unadapted = fit([textures(0)], "mpa", **QUICK_MPA | {"steps": 0})
+    adapted = fit([textures(0)], "mpa", **QUICK_MPA)
+    assert iou(adapted.predict(image), truth) > iou(unadapted.predict(image), truth) + 0.04

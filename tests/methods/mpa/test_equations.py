@@ -13,13 +13,13 @@ SHAPE = (4, 5)
 
 
 def images(count, seed):
-    """(features, mask) pairs whose classes overlap enough for the confident sets to differ between trips."""
+    """Make (features, mask) pairs whose classes overlap, so that trips differ in confident sets."""
     random = torch.Generator().manual_seed(seed)
     masks = [torch.rand(20, generator=random) < 0.4 for _ in range(count)]
     noise = [torch.randn(20, 6, generator=random, dtype=torch.float64) for _ in masks]
     return [
-        ((each + 1 + mask[:, None] * torch.eye(6)[0]).requires_grad_(), mask)
-        for each, mask in zip(noise, masks, strict=True)
+        ((values + 1 + mask[:, None] * torch.eye(6)[0]).requires_grad_(), mask)
+        for values, mask in zip(noise, masks, strict=True)
     ]
 
 
@@ -52,9 +52,7 @@ def sure(f, probability, threshold):
 
 def ssp(f, p, z):
     foreground, background = sure(f, z.softmax(1)[:, 1], 0.7), sure(f, z.softmax(1)[:, 0], 0.6)
-    attended = [
-        (2 * cosine_similarity(background, each[None])).softmax(0) @ background for each in f
-    ]
+    attended = [(2 * cosine_similarity(background, row[None])).softmax(0) @ background for row in f]
     return 0.5 * p + 0.5 * foreground.mean(0), 0.3 * background.mean(0) + 0.7 * torch.stack(
         attended
     )
@@ -63,12 +61,12 @@ def ssp(f, p, z):
 def trip(p, b, view, supports):
     f, mask = view
     p1, b1 = ssp(f, p, logits(f, p, b))
-    back = [ssp(each, p1, logits(each, p1, b1)) for each, _ in supports]
+    back = [ssp(s, p1, logits(s, p1, b1)) for s, _ in supports]
     losses = [
         two_class_entropy(logits(s, *new), m.long())
         for (s, m), new in zip(supports, back, strict=True)
     ]
-    returned = mean([each for each, _ in back]), mean([each for _, each in back])
+    returned = mean([p2 for p2, _ in back]), mean([b2 for _, b2 in back])
     return two_class_entropy(logits(f, p1, b1), mask.long()), mean(losses), returned
 
 

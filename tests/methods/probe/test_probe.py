@@ -2,15 +2,13 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from support import iou, scene
+from support import QUICK_PROBE, iou, scene, textures
 
 from napari_fewshot import fit, load
 from napari_fewshot.features.device import choose_device
 from napari_fewshot.features.sam import Sam
 from napari_fewshot.io.archive import read_archive
 from napari_fewshot.methods.probe.edges import refine_edges
-
-QUICK = {"device": "cpu", "size": 224}
 
 
 def spots(seed, count):
@@ -25,25 +23,26 @@ def spots(seed, count):
 @pytest.mark.parametrize("shots", [1, 9])
 def test_edges_are_sharper_than_the_patches_for_each_class(shots):
     image, truth = scene(20)
-    found = fit([scene(seed) for seed in range(shots)], "probe", **QUICK).predict(image)
+    found = fit([scene(seed) for seed in range(shots)], "probe", **QUICK_PROBE).predict(image)
     assert min(iou(found == value, truth == value) for value in (3, 300)) > 0.93
 
 
 def test_small_spots_are_found_and_a_plane_of_noise_stays_empty():
     (image, truth), (noise, _) = spots(1, 20), spots(2, 0)
-    found = fit([spots(0, 20)], "probe", **QUICK).predict(np.stack([image, noise]))
+    found = fit([spots(0, 20)], "probe", **QUICK_PROBE).predict(np.stack([image, noise]))
     assert iou(found[0], truth) > 0.75
     assert not found[1].any()
 
 
 def test_scribbles_are_enough():
-    (image, labels), (target, truth) = scene(0), scene(1)
+    image, labels = textures(0)
+    target, truth = textures(1)
     scribbled = np.ma.masked_array(labels, mask=np.indices(labels.shape)[0] % 24 > 1)
-    assert iou(fit([(image, scribbled)], "probe", **QUICK).predict(target), truth) > 0.85
+    assert iou(fit([(image, scribbled)], "probe", **QUICK_PROBE).predict(target), truth) > 0.85
 
 
 def test_the_result_repeats():
-    first, second = (fit([scene(0)], "probe", **QUICK).predict(scene(1)[0]) for _ in range(2))
+    first, second = (fit([scene(0)], "probe", **QUICK_PROBE).predict(scene(1)[0]) for _ in range(2))
     np.testing.assert_array_equal(first, second)
 
 
@@ -81,6 +80,7 @@ def test_the_best_preset_runs_with_sam():
         "backbone": "facebook/dinov2-with-registers-small",
         "sam": "facebook/sam2.1-hiera-tiny",
     }
-    segmenter = fit([scene(0)], preset="best", **small, **QUICK)
+    segmenter = fit([textures(0)], **QUICK_PROBE | small | {"preset": "best"})
     assert segmenter.settings["edges"] == "sam"
-    assert iou(segmenter.predict(scene(1)[0]), scene(1)[1]) > 0.93
+    image, truth = textures(1)
+    assert iou(segmenter.predict(image), truth) > 0.88
