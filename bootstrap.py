@@ -15,35 +15,35 @@ ROOT = Path(__file__).resolve().parent
 PYTHON = ROOT / ".venv" / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 
 QT_PACKAGES = [
-    *[
-        "fontconfig",
-        "fonts-dejavu-core",
-        "libdbus-1-3",
-        "libegl1",
-        "libgl1",
-        "libgl1-mesa-dri",
-        "libglib2.0-0",
-    ],
-    *[
-        "libxcb-cursor0",
-        "libxcb-icccm4",
-        "libxcb-image0",
-        "libxcb-keysyms1",
-        "libxcb-randr0",
-        "libxcb-render-util0",
-    ],
-    *["libxcb-shape0", "libxcb-xinerama0", "libxcb-xkb1", "libxkbcommon-x11-0"],
+    "fontconfig",
+    "fonts-dejavu-core",
+    "libdbus-1-3",
+    "libegl1",
+    "libgl1",
+    "libgl1-mesa-dri",
+    "libglib2.0-0",
+    "libxcb-cursor0",
+    "libxcb-icccm4",
+    "libxcb-image0",
+    "libxcb-keysyms1",
+    "libxcb-randr0",
+    "libxcb-render-util0",
+    "libxcb-shape0",
+    "libxcb-xinerama0",
+    "libxcb-xkb1",
+    "libxkbcommon-x11-0",
 ]
 
 
 def run(*command: object) -> None:
+    """Show a command and run it. If it fails, exit with its status."""
     print("+", *command, flush=True)
     if status := subprocess.call([str(part) for part in command], cwd=ROOT):
         sys.exit(status)
 
 
 def install_system_packages(packages: list[str]) -> None:
-    """On Debian and Ubuntu. Other systems' Python and desktop come with what is needed."""
+    """Install missing packages on Debian and Ubuntu. Other systems come with what is needed."""
     if not packages or not shutil.which("apt-get"):
         return
     plan = subprocess.run(
@@ -62,6 +62,7 @@ def install_system_packages(packages: list[str]) -> None:
 
 
 def main() -> None:
+    """Install what the chosen task needs, and run it."""
     task, *options = sys.argv[1:] or [""]
     if task not in ("demo", "test") or sys.version_info < (3, 11):
         sys.exit(__doc__)

@@ -6,6 +6,20 @@ validation:
   absolute_links: warn
   unrecognized_links: warn
   anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            members: false
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
 nav:
   - Tutorial: index.md
   - How to:
@@ -19,8 +33,10 @@ nav:
       - The widget: widget.md
       - The command: command.md
       - Python: python.md
+      - API: api.md
       - Measurements: measurements.md
       - Files and large images: files.md
+      - Projects and results on disk: stored.md
       - Weights, licences and devices: weights.md
       - Limits: limits.md
   - Methods:

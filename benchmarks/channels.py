@@ -1,4 +1,6 @@
-"""Score the probe where four channels of other images come before an image's own. It uses no episode's images.
+"""Score the probe where four channels of other images come before an image's own.
+
+It uses no episode's images.
 
 python benchmarks/channels.py DATASET...
 """
@@ -13,54 +15,73 @@ from PIL import Image
 from napari_fewshot import fit
 from napari_fewshot.evaluation.dataset import Dataset
 
-SIDE, REFERENCES, QUERIES = 320, 3, 8
+SIDE = 320
+REFERENCES = 3
+QUERIES = 8
+EXTRA_CHANNELS = 4
 
 
 def resized(array):
+    """Return a picture as (SIDE, SIDE, channels)."""
     return np.atleast_3d(Image.fromarray(array).resize((SIDE, SIDE), Image.Resampling.NEAREST))
 
 
 def score(pairs):
+    """Return the IoU on the queries, averaged over one-shot fits on the first few pairs."""
+    images, truths = map(np.stack, zip(*pairs[REFERENCES:], strict=True))
     scores = []
     for reference in pairs[:REFERENCES]:
-        segmenter, (images, truths) = (
-            fit([reference]),
-            map(np.stack, zip(*pairs[REFERENCES:], strict=True)),
-        )
-        found = segmenter.predict(images) > 0
+        found = fit([reference]).predict(images) > 0
         scores.append(100 * (found & truths).sum() / (found | truths).sum())
     return np.mean(scores)
 
 
+def unused_keys(dataset, label):
+    """List the images of a class that are in no episode."""
+    used = set()
+    for entry in dataset.fixed_classes:
+        used.update(entry.references, entry.queries, entry.absent)
+    return [key for key in dataset.keys_by_class()[label] if key not in used]
+
+
+def random_channel(dataset, random):
+    """Return one of a data set's images, in grey."""
+    image, _ = dataset.read(random.choice(dataset.keys), 1)
+    return resized(image.array).mean(axis=-1)
+
+
+def score_dataset(dataset, others, random):
+    """Score the images alone, and among other channels with and without the projection."""
+    label = dataset.fixed_classes[0].label
+    alone = []
+    crowded = []
+    for key in unused_keys(dataset, label)[: REFERENCES + QUERIES]:
+        image, mask = dataset.read(key, label)
+        extra = [random_channel(other, random) for other in others]
+        own = resized(np.array(Image.fromarray(image.array).convert("RGB")))
+        truth = resized(mask)[..., 0]
+        alone.append((own, truth))
+        crowded.append((np.dstack([*extra, own]), truth))
+    with patch("napari_fewshot.pipeline.training.needs_projection", return_value=False):
+        dealt = score(crowded)
+    return [score(alone), score(crowded), dealt]
+
+
+def print_row(title, scores):
+    """Print one row of a Markdown table."""
+    print("|", title, *(f"| {value:.1f}" for value in scores), "|")
+
+
 def main(datasets):
-    random, rows = np.random.default_rng(0), []
+    """Print a row for each data set, and their mean."""
+    random = np.random.default_rng(0)
     print("| | Alone | Mixed | Dealt to three colours |\n|---|---|---|---|")
+    rows = []
     for dataset in datasets:
-        used = {
-            key
-            for each in dataset.fixed_classes
-            for key in each.references + each.queries + each.absent
-        }
-        label, others = (
-            dataset.fixed_classes[0].label,
-            [each for each in datasets if each is not dataset][:4],
-        )
-        keys = [key for key in dataset.keys_by_class()[label] if key not in used][
-            : REFERENCES + QUERIES
-        ]
-        alone, crowded = [], []
-        for image, mask in (dataset.read(key, label) for key in keys):
-            extra = [
-                resized(each.read(random.choice(each.keys), 1)[0].array).mean(-1) for each in others
-            ]
-            own = resized(np.array(Image.fromarray(image.array).convert("RGB")))
-            alone.append((own, resized(mask)[..., 0]))
-            crowded.append((np.dstack([*extra, own]), alone[-1][1]))
-        with patch("napari_fewshot.images.references.needs_mixing", return_value=False):
-            dealt = score(crowded)
-        rows.append([score(alone), score(crowded), dealt])
-        print("|", dataset.folder.name, *(f"| {each:.1f}" for each in rows[-1]), "|")
-    print("| mean", *(f"| {each:.1f}" for each in np.mean(rows, 0)), "|")
+        others = [other for other in datasets if other is not dataset]
+        rows.append(score_dataset(dataset, others[:EXTRA_CHANNELS], random))
+        print_row(dataset.folder.name, rows[-1])
+    print_row("mean", np.mean(rows, axis=0))
 
 
 if __name__ == "__main__":

@@ -1,7 +1,9 @@
-"""Print the table of our methods and the rivals. Each figure is kept in FOLDER, so a rerun adds only what is missing.
+"""Print the table of our methods and the rivals.
 
-python benchmarks/compare.py FOLDER --data DATASET... [--rows ROW...]      # accuracy
-python benchmarks/compare.py FOLDER --time [--rows ROW...]                 # times, on an idle machine
+Each figure is kept in FOLDER, so a rerun adds only what is missing.
+
+python benchmarks/compare.py FOLDER --data DATASET... [--rows ROW...]  # accuracy
+python benchmarks/compare.py FOLDER --time [--rows ROW...]             # times, on an idle machine
 """
 
 import argparse
@@ -25,112 +27,122 @@ from napari_fewshot.sample import coins
 
 OURS = ["probe-light", "probe-best", "cps-light", "mpa-light"]
 SEEN_IMAGES = 20
+TIMED_SIDE = 512
+SCRIBBLE_ROWS = np.linspace(0.05, 0.95, 10)  # As shares of the height, like the thickness.
+SCRIBBLE_THICKNESS = 0.01
+TIME_TITLES = {"fit": "Fit", "image": "New image", "redo": f"Refit and redo {SEEN_IMAGES}"}
 
 
 def ours(method, preset, references, **options):
+    """Fit one of our methods, and return the function that segments an image."""
     return fit(references, method, preset=preset, **options).predict
 
 
 def from_scribbles(references):
-    """The labels along ten lines across each reference, and one through its object, each 1% of its height thick."""
+    """Fit the probe on ten lines across each reference, and one more through its object."""
     scribbled = []
     for image, mask in references:
         height = len(mask)
-        lines = np.r_[np.linspace(0.05, 0.95, 10) * height, mask.sum(1).argmax()]
-        is_known = np.abs(np.arange(height)[:, None] - lines).min(1) <= height / 200
-        scribbled.append(
-            (image, np.ma.masked_array(mask, np.broadcast_to(~is_known[:, None], mask.shape)))
-        )
+        lines = [*SCRIBBLE_ROWS * height, mask.sum(axis=1).argmax()]
+        distances = np.abs(np.arange(height)[:, None] - lines).min(axis=1)
+        is_unknown = distances > height * SCRIBBLE_THICKNESS / 2
+        labels = np.ma.masked_array(mask, np.broadcast_to(is_unknown[:, None], mask.shape))
+        scribbled.append((image, labels))
     return ours("probe", "light", scribbled)
 
 
 ROWS = {name: partial(ours, *name.split("-")) for name in OURS} | RIVALS
 ROWS["probe-scribbles"] = from_scribbles
-ROWS["probe-light-448"] = partial(
-    ours, "probe", "light", size=448
-)  # What it picks for small or thin objects.
+# The size that the probe picks for small or thin objects.
+ROWS["probe-light-448"] = partial(ours, "probe", "light", size=448)
 
 
 def score(learn, folder, shots):
-    def on_arrays(references):
-        predict = learn([(planes.array, mask) for planes, mask in references])
-        return lambda planes: predict(planes.array)
+    """Return the mIoU and the false area on one data set."""
 
-    dataset, classes = Dataset(folder), {}
-    for episode in list_episodes(dataset, shots, None, 0):
-        classes.setdefault(episode.class_number, []).append(
-            run_episode(dataset, episode, on_arrays)
-        )
-    return summarise(list(classes.values())).model_dump(include={"miou", "false_area"})
+    def learn_on_arrays(references):
+        predict = learn([(image.array, mask) for image, mask in references])
+        return lambda image: predict(image.array)
+
+    dataset = Dataset(folder)
+    results = {}
+    for episode in list_episodes(dataset, shots, limit=None, seed=0):
+        result = run_episode(dataset, episode, learn_on_arrays)
+        results.setdefault(episode.class_number, []).append(result)
+    return summarise(list(results.values())).model_dump(include={"miou", "false_area"})
 
 
 def make_images(count, side):
-    """The sample's reference, its labels and `count` targets, no two alike."""
+    """Return the sample's reference, its labels and `count` targets, no two alike."""
     stack, labels = coins()
-    planes = [
-        np.roll(stack[number % len(stack)], number // len(stack), 0) for number in range(count + 1)
-    ]
-    images = [np.array(Image.fromarray(plane).resize((side, side))) for plane in planes]
-    return (
-        images[0],
-        np.array(Image.fromarray(labels[0]).resize((side, side), Image.Resampling.NEAREST)),
-        images[1:],
-    )
+    images = []
+    for number in range(count + 1):
+        shift, index = divmod(number, len(stack))
+        plane = np.roll(stack[index], shift, axis=0)
+        images.append(np.array(Image.fromarray(plane).resize((side, side))))
+    mask = Image.fromarray(labels[0]).resize((side, side), Image.Resampling.NEAREST)
+    return images[0], np.array(mask), images[1:]
 
 
 def time(learn):
-    """Seconds to fit one reference, for a new image, and to refit after a correction and redo the images."""
-    reference, labels, targets = make_images(SEEN_IMAGES + 1, 512)
-    learn([(targets.pop(), labels > 0)])(reference)  # Loads the models.
+    """Time a fit, a new image, and a refit after a correction with all images done again."""
+    reference, labels, targets = make_images(SEEN_IMAGES + 1, TIMED_SIDE)
+    mask = labels > 0
+    learn([(targets.pop(), mask)])(reference)  # Loads the models.
     embeddings.clear()
-    marks = [perf_counter()]
-    predict = learn([(reference, labels > 0)])
+
+    start = perf_counter()
+    predict = learn([(reference, mask)])
+    fit_seconds = perf_counter() - start
+    image_seconds = []
     for target in targets:
-        marks.append(perf_counter())
+        start = perf_counter()
         predict(target)
-    marks.append(perf_counter())
-    corrected = labels > 0
-    corrected[:20, :20] ^= True
-    list(map(learn([(reference, corrected)]), targets))
-    fitting, *images = np.diff(marks)
-    return {"fit": fitting, "image": median(images), "redo": perf_counter() - marks[-1]}
+        image_seconds.append(perf_counter() - start)
+
+    corrected = mask.copy()
+    corrected[:20, :20] = ~mask[:20, :20]
+    start = perf_counter()
+    predict = learn([(reference, corrected)])
+    for target in targets:
+        predict(target)
+    return {"fit": fit_seconds, "image": median(image_seconds), "redo": perf_counter() - start}
 
 
 def print_table(folder):
+    """Print the figures that a folder holds, as Markdown."""
+    # A file is named "ROW DATASET SHOTS" or "ROW time".
     figures = {
         tuple(file.stem.split()): json.loads(file.read_text())
         for file in sorted(folder.glob("*.json"))
     }
     names = [name for name in ROWS if any(key[0] == name for key in figures)]
-    sets = list(dict.fromkeys(key[1] for key in figures if len(key) == 3))
+    datasets = list(dict.fromkeys(key[1] for key in figures if len(key) == 3))
 
-    def cell(name, among, figure):
-        found = [
-            [figures.get((name, each, shots), {}).get(figure) for each in among] for shots in "15"
+    def mean_text(name, among, shots, figure):
+        values = [figures.get((name, dataset, shots), {}).get(figure) for dataset in among]
+        return "-" if None in values or not values else f"{fmean(values):.1f}"
+
+    def cells(among, figure):
+        return [
+            f"{mean_text(name, among, '1', figure)} / {mean_text(name, among, '5', figure)}"
+            for name in names
         ]
-        return " / ".join(
-            "-" if None in values or not values else f"{fmean(values):.1f}" for values in found
-        )
 
     lines = {"": names, "---": ["---"] * len(names)}
-    lines |= {each: [cell(name, [each], "miou") for name in names] for each in sets}
-    lines["**mean**"] = [cell(name, sets, "miou") for name in names]
-    lines |= {
-        f"False area, {each}": [cell(name, [each], "false_area") for name in names] for each in sets
-    }
-    for figure, title in {
-        "fit": "Fit",
-        "image": "New image",
-        "redo": f"Refit and redo {SEEN_IMAGES}",
-    }.items():
-        times = [figures.get((name, "time")) for name in names]
-        lines[f"{title}, s"] = [f"{each[figure]:.2f}" if each else "-" for each in times]
-    for title, cells in lines.items():
-        if set(cells) != {"- / -"}:
-            print("|", " | ".join([title, *cells]), "|")
+    lines |= {dataset: cells([dataset], "miou") for dataset in datasets}
+    lines["**mean**"] = cells(datasets, "miou")
+    lines |= {f"False area, {dataset}": cells([dataset], "false_area") for dataset in datasets}
+    times = [figures.get((name, "time")) for name in names]
+    for figure, title in TIME_TITLES.items():
+        lines[f"{title}, s"] = [f"{seconds[figure]:.2f}" if seconds else "-" for seconds in times]
+    for title, texts in lines.items():
+        if set(texts) != {"- / -"}:
+            print("|", " | ".join([title, *texts]), "|")
 
 
 def main():
+    """Measure what is missing, and print the table."""
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -1,5 +1,6 @@
-"""Inputs for timing, on which no setting was chosen: patches of scikit-image's gravel on its grass.
+"""Write inputs for timing: patches of scikit-image's gravel on its grass.
 
+No setting was chosen on them.
 Each writer fills a folder with `images/`, `reference.tif` and `labels.png`.
 """
 
@@ -11,35 +12,42 @@ import tifffile
 from PIL import Image
 from skimage import data
 
+BACKGROUND_SHARE = 0.8
+GRAVEL_OFFSET = 0.45
+TEXTURE_SIDE = 512
+RADIUS_AT_FULL_DETAIL = 60  # The textures are enlarged for larger patches.
+COLOUR_GAMMAS = np.float32([1, 0.7, 1.4])
+
 
 def draw(seed, shape, radius):
-    """A grey picture in 0..1, and its mask."""
+    """Return a grey picture in 0..1 with patches of about `radius`, and their mask."""
     random = np.random.default_rng(seed)
-    noise = random.normal(size=np.ceil(np.divide(shape, 2 * radius)).astype(int) + 1).astype(
-        np.float32
-    )
+    grid_shape = np.ceil(np.divide(shape, 2 * radius)).astype(int) + 1
+    noise = random.normal(size=grid_shape).astype(np.float32)
     field = np.array(Image.fromarray(noise).resize(shape[::-1], Image.Resampling.BICUBIC))
-    mask = field > np.quantile(field[::8, ::8], 0.8)
-    zoom = max(radius // 60, 1)
-    rows, columns = ((np.arange(side) // zoom + random.integers(512)) % 512 for side in shape)
-    gravel, grass = (
-        each[np.ix_(rows, columns)] / np.float32(255) for each in (data.gravel(), data.grass())
-    )
-    return np.where(mask, 0.45 + gravel / 2, grass / 2), mask
+    mask = field > np.quantile(field[::8, ::8], BACKGROUND_SHARE)
+    zoom = max(radius // RADIUS_AT_FULL_DETAIL, 1)
+    rows = (np.arange(shape[0]) // zoom + random.integers(TEXTURE_SIDE)) % TEXTURE_SIDE
+    columns = (np.arange(shape[1]) // zoom + random.integers(TEXTURE_SIDE)) % TEXTURE_SIDE
+    gravel = data.gravel()[np.ix_(rows, columns)] / np.float32(255)
+    grass = data.grass()[np.ix_(rows, columns)] / np.float32(255)
+    return np.where(mask, GRAVEL_OFFSET + gravel / 2, grass / 2), mask
 
 
 def write_photos(folder, count, shape):
+    """Write colour JPEGs."""
     for seed in range(count + 1):
         grey, mask = draw(seed, shape, shape[0] // 6)
-        photo = Image.fromarray(
-            (grey[..., None] ** np.float32([1, 0.7, 1.4]) * 255).astype(np.uint8)
-        )
-        photo.save(folder / (f"images/{seed:03}.jpg" if seed else "reference.tif"))
-        if not seed:
+        photo = Image.fromarray((grey[..., None] ** COLOUR_GAMMAS * 255).astype(np.uint8))
+        if seed == 0:
+            photo.save(folder / "reference.tif")
             Image.fromarray(mask).save(folder / "labels.png")
+        else:
+            photo.save(folder / f"images/{seed:03}.jpg")
 
 
 def write_stack(folder, count, shape):
+    """Write one 16-bit TIFF of many planes."""
     planes = ((draw(seed, shape, 20)[0] * 4000).astype(np.uint16) for seed in range(count + 1))
     tifffile.imwrite(folder / "reference.tif", next(planes))
     tifffile.imwrite(
@@ -53,6 +61,7 @@ def write_stack(folder, count, shape):
 
 
 def write_scene(folder, side):
+    """Write one GeoTIFF of six bands."""
     for name, size in {"images/scene.tif": side, "reference.tif": 512}.items():
         grey, mask = draw(size, (size, size), 40)
         place = {"crs": "EPSG:32633", "transform": rasterio.Affine(10, 0, 5e5, 0, -10, 6e6)}

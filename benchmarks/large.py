@@ -1,6 +1,6 @@
-"""Large inputs, with default settings.
+"""Time and score large inputs, with default settings.
 
-python benchmarks/large.py scene --size 20000      # a GeoTIFF of this side: time and peak memory of the command
+python benchmarks/large.py scene --size 20000      # a GeoTIFF of this side: time and peak memory
 python benchmarks/large.py stack --size 2000       # a TIFF of this many planes
 python benchmarks/large.py mosaic --data DATASET   # 16 images joined into one, against one by one
 python benchmarks/large.py enlarged --data DATASET # the targets enlarged 8x, against the originals
@@ -15,102 +15,110 @@ from pathlib import Path
 from time import perf_counter
 
 import numpy as np
+import PIL.Image
 import rasterio
 import tifffile
-from PIL import Image
 
 from napari_fewshot import fit
+from napari_fewshot.core.image import Image
 from napari_fewshot.evaluation.dataset import Dataset
-from napari_fewshot.evaluation.scores import Tally, summarise
-from napari_fewshot.images.axes import Planes
+from napari_fewshot.evaluation.scores import EpisodeResult, summarise
 from napari_fewshot.sample.drawn import field_layers, lesion_layers
+
+MOSAIC_SIDE = 4
+ENLARGEMENT = 8
 
 
 def write_scene(path, side):
-    """Returns a reference of 640 px and its labels."""
+    """Write a GeoTIFF of the drawn fields. Return a reference of 640 px and its labels."""
     (tiles, _, _), (labels, _, _) = field_layers()
-    profile = {
-        "driver": "GTiff",
-        "height": side,
-        "width": side,
-        "count": 3,
-        "dtype": "uint8",
-        "tiled": True,
-    }
-    with rasterio.open(
-        path, "w", crs="EPSG:32633", transform=rasterio.Affine.scale(10, -10), **profile
-    ) as file:
-        for top in range(0, side, 320):
-            strip = np.hstack(tiles[np.random.default_rng(top).integers(12, size=side // 320 + 1)])[
-                : side - top, :side
-            ]
-            strip = np.roll(strip, top // 320, axis=1)  # So that no two tiles are alike.
+    tile_side = tiles.shape[1]
+    size = {"height": side, "width": side, "count": 3, "dtype": "uint8"}
+    place = {"crs": "EPSG:32633", "transform": rasterio.Affine.scale(10, -10)}
+    with rasterio.open(path, "w", driver="GTiff", tiled=True, **size, **place) as file:
+        for top in range(0, side, tile_side):
+            chosen = np.random.default_rng(top).integers(len(tiles), size=side // tile_side + 1)
+            strip = np.hstack(tiles[chosen])[: side - top, :side]
+            strip = np.roll(strip, top // tile_side, axis=1)  # So that no two tiles are alike.
             file.write(np.moveaxis(strip, -1, 0), window=((top, top + len(strip)), (0, side)))
     return np.tile(tiles[0], (2, 2, 1)), np.tile(labels[0], (2, 2))
 
 
 def write_stack(path, count):
+    """Write a TIFF of the drawn lesions, no two alike. Return a reference and its labels."""
     (planes, _, _), (labels, _, _) = lesion_layers()
-    pages = (np.roll(planes[number % 12], number // 12, axis=0) for number in range(count))
-    tifffile.imwrite(
-        path, pages, shape=(count, *planes.shape[1:]), dtype=planes.dtype, photometric="rgb"
+    pages = (
+        np.roll(planes[number % len(planes)], number // len(planes), axis=0)
+        for number in range(count)
     )
+    shape = (count, *planes.shape[1:])
+    tifffile.imwrite(path, pages, shape=shape, dtype=planes.dtype, photometric="rgb")
     return planes[0], labels[0]
 
 
 def time_command(options):
+    """Print the command's time and peak memory on a scene or a stack."""
     with tempfile.TemporaryDirectory() as folder:
         write = write_scene if options.case == "scene" else write_stack
-        for name, array in zip(
-            ("a.png", "b.png"), write(Path(folder, "large.tif"), options.size), strict=True
-        ):
-            Image.fromarray(array).save(Path(folder, name))
-        arguments = "segment large.tif -r a.png b.png -o out --device cpu"
-        start, run = (
-            perf_counter(),
-            subprocess.Popen(
-                [sys.executable, "-m", "napari_fewshot", *arguments.split()], cwd=folder
-            ),
-        )
-        peak = os.wait4(run.pid, 0)[2].ru_maxrss / 1e6
-        print(f"{options.case} {options.size}: {perf_counter() - start:.0f} s, {peak:.2f} GB")
+        reference, labels = write(Path(folder, "large.tif"), options.size)
+        PIL.Image.fromarray(reference).save(Path(folder, "a.png"))
+        PIL.Image.fromarray(labels).save(Path(folder, "b.png"))
+        arguments = "-m napari_fewshot segment large.tif -r a.png b.png -o out --device cpu"
+        start = perf_counter()
+        process = subprocess.Popen([sys.executable, *arguments.split()], cwd=folder)
+        _, _, usage = os.wait4(process.pid, 0)
+        seconds = perf_counter() - start
+        print(f"{options.case} {options.size}: {seconds:.0f} s, {usage.ru_maxrss / 1e6:.2f} GB")
+
+
+def segment_as_mosaic(segmenter, arrays):
+    """Segment images joined into one. Return each one's labels, and the image that was seen."""
+    cells = [arrays[number % len(arrays)] for number in range(MOSAIC_SIDE**2)]
+    rows = [np.hstack(row) for row in np.split(np.stack(cells), MOSAIC_SIDE)]
+    mosaic = np.vstack(rows)
+    image = Image.from_array(mosaic, -1 if mosaic.ndim == 3 else None)
+    found = []
+    for row in np.vsplit(segmenter.predict(image), MOSAIC_SIDE):
+        found += np.hsplit(row, MOSAIC_SIDE)
+    return found, [image]
+
+
+def segment_enlarged(segmenter, arrays):
+    """Segment enlarged images. Return each one's labels, and the images that were seen."""
+    images = []
+    for array in arrays:
+        picture = PIL.Image.fromarray(array).convert("RGB")
+        enlarged = picture.resize((picture.width * ENLARGEMENT, picture.height * ENLARGEMENT))
+        images.append(Image.from_array(np.array(enlarged), -1))
+    return [segmenter.predict(image) for image in images], images
+
+
+def score(found, truths):
+    """Count the pixels of one class's queries. A mosaic's repeated images are left out."""
+    result = EpisodeResult()
+    for labels, truth in zip(found, truths, strict=False):
+        result.add_query(labels > 0, truth)
+    return result
 
 
 def compare_scores(options):
-    dataset, tallies, tiled = Dataset(options.data), {"one by one": [], options.case: []}, []
+    """Print a data set's mIoU with its images as they are, and as large ones."""
+    dataset = Dataset(options.data)
+    segment_large = segment_as_mosaic if options.case == "mosaic" else segment_enlarged
+    results = {"one by one": [], options.case: []}
+    tile_shapes = []
     for entry in dataset.fixed_classes:
         segmenter = fit([dataset.read(key, entry.label) for key in entry.references])
-        images, truths = zip(
-            *(dataset.read(key, entry.label) for key in entry.queries[:16]), strict=True
-        )
-        images = [each.array for each in images]
-        if options.case == "mosaic":
-            mosaic = np.concatenate(
-                [
-                    np.concatenate([images[n % len(images)] for n in range(r, r + 4)], 1)
-                    for r in (0, 4, 8, 12)
-                ]
-            )
-            large = [Planes(mosaic, -1 if mosaic.ndim == 3 else None)]
-            found = [
-                part
-                for row in np.vsplit(segmenter.predict(large[0]), 4)
-                for part in np.hsplit(row, 4)
-            ]
-        else:
-            pictures = [Image.fromarray(each).convert("RGB") for each in images]
-            large = [
-                Planes(np.array(each.resize((each.width * 8, each.height * 8))), -1)
-                for each in pictures
-            ]
-            found = segmenter.predict_all(large)
-        tiled += [bool(segmenter.predictor.tile_for(each)) for each in large]
-        for name, results in zip(tallies, (map(segmenter.predict, images), found), strict=True):
-            tallies[name].append([tally := Tally()])
-            for labels, truth in zip(results, truths, strict=False):
-                tally.count(labels > 0, truth)
-    scores = {name: round(summarise(each).miou, 1) for name, each in tallies.items()}
-    print(options.data.name, scores, f"{sum(tiled)} of {len(tiled)} tiled")
+        queries = [dataset.read(key, entry.label) for key in entry.queries[: MOSAIC_SIDE**2]]
+        arrays = [image.array for image, _ in queries]
+        truths = [truth for _, truth in queries]
+        found, large_images = segment_large(segmenter, arrays)
+        tile_shapes += map(segmenter.pipeline().tile_shape, large_images)
+        results["one by one"].append([score(map(segmenter.predict, arrays), truths)])
+        results[options.case].append([score(found, truths)])
+    scores = {name: round(summarise(by_class).miou, 1) for name, by_class in results.items()}
+    tiled = [shape for shape in tile_shapes if shape]
+    print(options.data.name, scores, f"{len(tiled)} of {len(tile_shapes)} tiled")
 
 
 if __name__ == "__main__":
@@ -121,4 +129,7 @@ if __name__ == "__main__":
     parser.add_argument("--size", type=int, default=2000)
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
-    (time_command if arguments.case in ("scene", "stack") else compare_scores)(arguments)
+    if arguments.case in ("scene", "stack"):
+        time_command(arguments)
+    else:
+        compare_scores(arguments)

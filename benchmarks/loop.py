@@ -1,26 +1,22 @@
 """Measure the annotation loop, with a data set's true masks standing in for the user.
 
-python benchmarks/loop.py curve DATASET... --plot FILE    # mean IoU against the images corrected; needs matplotlib
-python benchmarks/loop.py doubt DATASET...                # how well doubt ranks the real error
-python benchmarks/loop.py objects DATASET                 # object F1, against the numbered masks in instances/
+loop.py curve DATASET... --plot FILE    mean IoU against the images corrected; needs matplotlib
+loop.py doubt DATASET...                how well doubt ranks the real error
+loop.py objects DATASET                 object F1, against the numbered masks in instances/
 """
 
 import argparse
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import spearmanr
 
 from napari_fewshot import fit
-from napari_fewshot.annotation.lessons import Lessons
-from napari_fewshot.annotation.review import review_order
-from napari_fewshot.annotation.rounds import Predicted, Round
-from napari_fewshot.annotation.sheet import Sheet
 from napari_fewshot.evaluation.dataset import Dataset
-from napari_fewshot.images.objects import split_objects
 from napari_fewshot.io.reading import read_labels
-from napari_fewshot.segmenter import fit_examples
+from napari_fewshot.objects.instances import split_objects
+from napari_fewshot.session.session import Session
+from napari_fewshot.store.annotation import Annotation
 
 IMAGES, CORRECTIONS, STARTS = 40, 10, 3
 RANKED_IMAGES = 25
@@ -30,25 +26,36 @@ def iou(found, truth):
     return np.sum((found > 0) & truth) / max(np.sum((found > 0) | truth), 1)
 
 
+def open_session(pairs):
+    """Return the session that the window would drive, and the true mask of each of its images."""
+    truths = {Annotation("", image): truth for image, truth in pairs}
+    session = Session()
+    session.targets = list(truths)
+    for annotation in truths:
+        session.add(annotation)
+    return session, truths
+
+
+def shown_iou(annotation, truth):
+    return iou(annotation.labels(annotation.image.plane()), truth)
+
+
 def annotate(pairs, start, random):
-    """The mean IoU of all the images after each correction. The order is ours unless `random` is given."""
-    sheets = {Sheet("", truth.shape, lambda image=image: image): truth for image, truth in pairs}
-    sheet, means = list(sheets)[start], []
+    """Return the mean IoU after each correction, in the session's order or a random one."""
+    session, truths = open_session(pairs)
+    region = session.annotations[start].image.plane()
+    means = []
     for _ in range(CORRECTIONS + 1):
-        sheet.paint(0, sheets[sheet], 1)
-        sheet.paint(0, ~sheets[sheet], 0)
-        sheet.accept(0)
-        lessons = Lessons([], sheets, with_strokes=True)
-        for item in Round(
-            partial(fit_examples, method="probe", options={}), lessons, list(sheets)
-        ).run():
-            if isinstance(item, Predicted):
-                item.place.sheet.write(0, item.prediction, None)
-        means.append(
-            np.mean([iou(next(each.places()).labels(), truth) for each, truth in sheets.items()])
-        )
-        waiting = [each for each in sheets if not each.records[0].accepted_at]
-        sheet = waiting[random.integers(len(waiting))] if random else review_order(waiting)[0].sheet
+        annotation = session.annotation_of(region)
+        annotation.paint(region, np.ones(region.shape, bool), truths[annotation])
+        session.in_view = region
+        session.accept()
+        means.append(np.mean([shown_iou(*pair) for pair in truths.items()]))
+        waiting = [each for each in truths if each.state(each.image.plane()) != "accepted"]
+        if random:
+            region = waiting[random.integers(len(waiting))].image.plane()
+        else:
+            region = session.order[0].region
     return means
 
 
@@ -88,23 +95,15 @@ def doubt(options):
                 key for key in showing[entry.label] if key not in entry.references + entry.queries
             ]
             keys = [*entry.queries, *np.random.default_rng(0).permutation(others)][:RANKED_IMAGES]
-            images, truths = zip(*(dataset.read(key, entry.label) for key in keys), strict=True)
+            pairs = [dataset.read(key, entry.label) for key in keys]
             for shots, correlations in figures.items():
-                segmenter = fit(
-                    [dataset.read(key, entry.label) for key in entry.references[:shots]]
-                )
-                results = list(
-                    segmenter.predictor.predict_planes(
-                        images, [(n, (slice(None),) * 2) for n in range(len(keys))]
-                    )
-                )
-                errors = [
-                    1 - iou(result.labels, truth)
-                    for result, truth in zip(results, truths, strict=True)
-                ]
-                correlations.append(
-                    spearmanr([result.doubt for result in results], errors).statistic
-                )
+                session, truths = open_session(pairs)
+                chosen = entry.references[:shots]
+                session.references = [dataset.read(key, entry.label) for key in chosen]
+                session.run()
+                doubts = [labels.doubt(labels.image.plane()) for labels in truths]
+                errors = [1 - shown_iou(*pair) for pair in truths.items()]
+                correlations.append(spearmanr(doubts, errors).statistic)
         print(
             folder.name,
             {shots: round(float(np.mean(each)), 2) for shots, each in figures.items()},

@@ -1,8 +1,9 @@
-"""Time each feature of each method through the API, the command and the widget. It needs an idle Linux machine.
+"""Time each feature of each method through the API, the command and the widget.
 
 python benchmarks/speed.py FOLDER [--methods M...] [--inputs I...] [--ways W...] [--rounds N]
 
-Each row is kept in FOLDER, so a rerun adds only what is missing. Without a display, put `xvfb-run -a` in front.
+It needs an idle Linux machine. Without a display, put `xvfb-run -a` in front.
+Each row is kept in FOLDER, so a rerun adds only what is missing.
 """
 
 import argparse
@@ -67,9 +68,8 @@ def main():
     )
     options = parser.parse_args()
 
-    print(
-        f"Importing torch and the model's class takes {median(time_imports() for _ in range(5)):.2f} s.\n"
-    )
+    seconds = median(time_imports() for _ in range(5))
+    print(f"Importing torch and the model's class takes {seconds:.2f} s.\n")
     print("| Method | Input | Way |", " | ".join(STEPS), "|\n" + "|---" * (3 + len(STEPS)) + "|")
     for method, name in product(options.methods, options.inputs):
         rounds = {way: [] for way in options.ways}

@@ -1,6 +1,6 @@
-"""One job through the API, the command or the widget, in this fresh process: ways.py WAY METHOD, in an input's folder.
+"""Time one job through the API, the command or the widget, in this fresh process.
 
-It prints each step's seconds as JSON.
+Call `ways.py WAY METHOD` in an input's folder. It prints each step's seconds as JSON.
 """
 
 import json
@@ -30,7 +30,9 @@ def through_api(method):
         segmenter = fit([("reference.tif", "labels.png")], method)
         with watch(
             lambda progress: (
-                progress.task == "Segmenting planes" and finished.append(perf_counter())
+                progress.task.startswith("Segmenting")
+                and progress.done
+                and finished.append(perf_counter())
             )
         ):
             found = [segmenter.predict(file) for file in FILES]
@@ -92,50 +94,46 @@ def through_widget(method):
         return np.diff(ticks).max()
 
     def is_idle():
-        return not widget.is_running and not review.click_tool.jobs.is_busy
+        return not widget.is_running and not review.click_tool.jobs.queue.is_busy
 
     viewer = napari.Viewer()
     until(lambda: True)
     with timing("start-up"):
         _, widget = viewer.window.add_plugin_dock_widget("napari-fewshot")
         until(lambda: True)
-    loop, review, labels = (
-        widget.loop,
-        widget.open_review().panel,
-        np.array(Image.open("labels.png"), np.uint8),
-    )
+    session, workspace, review = widget.session, widget.workspace, widget.open_review()
+    labels = np.array(Image.open("labels.png"), np.uint8)
     if len(FILES) > 1:
         shutil.copy("reference.tif", shutil.copytree("images", "project"))
-        loop.open_project(Path("project"))
+        session.open_project(Path("project"))
         until(is_idle)
-        loop.workspace.sheets[-1].paint(0, labels > 0, 1)
-        loop.workspace.sheets[-1].accept(0)
+        reference = session.annotations[-1]
+        reference.paint(reference.image.plane(), labels > 0, 1)
+        reference.accept(reference.image.plane())
     else:
         image = viewer.open("reference.tif", plugin="napari-fewshot")[0]
         viewer.add_labels(labels, scale=image.scale, units=image.units)
         viewer.open(FILES[0], plugin="napari-fewshot")
     widget.method.choose(method)
-    fits, shown = [], []
-    loop.fitted.connect(lambda _: fits.append(perf_counter()))
-    loop.workspace.changed.connect(
-        lambda place: place and place.record.doubt is not None and shown.append(place)
-    )
-    until(lambda: not loop.workspace.project or loop.workspace.project.is_saved)
+    shown = []
+    session.about_to_write.connect(lambda _, result: shown.append(result.prediction.region))
+    until(lambda: not session.project or session.project.autosave.is_saved)
 
     with timing("all"):
         with timing("first"):
-            loop.run()
+            session.run()
             until(lambda: shown)
         figures["stall"] = until(is_idle)
     assert widget.status.text().startswith("Done"), widget.status.text()
-    loop.go_to(place := shown[0])
+    plane = shown[0].plane
+    workspace.go_to(shown[0])
     result = viewer.layers.selection.active
     with timing("objects"):
         review.measures.grouping.setCurrentIndex(1)
         review.measures.export(Path("widget.csv"))
         until(is_idle)
     with timing("save"):
-        widget.segmenter_bar.as_adjusted.save("widget.fewshot")
+        session.adjusted_segmenter().save("widget.fewshot")
     with timing("export"):
         for suffix in (FILES[0].suffix.replace("jpg", "png"), ".geojson"):
             result.save(f"widget{suffix}", plugin="napari-fewshot")
@@ -144,18 +142,18 @@ def through_widget(method):
 
     for step in ("refit", "fit"):
         with timing(step):
-            fits.clear()
-            loop.run()
-            until(lambda: fits)
-        loop.jobs.cancel()
+            before = session.segmenter
+            session.run()
+            until(lambda before=before: session.segmenter is not before)
+        session.jobs.cancel()
         until(is_idle)
         embeddings.clear()
     review.click_tool.setChecked(True)
     until(is_idle)
     with timing("click"):
-        review.click_tool.point_at(place, np.array([place.sheet.plane_shape]) / 2, 1)
+        review.click_tool.point_at(plane, np.array([plane.shape]) / 2, 1)
         until(is_idle)
-    loop.close_project()
+    workspace.close_project()
     viewer.close()
 
 

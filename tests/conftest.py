@@ -16,12 +16,26 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-real-data", action="store_true", help="Fail a test on real images that skips."
+    )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    is_required = item.config.getoption("--require-real-data") and "test_data" in item.fixturenames
+    if report.skipped and is_required:
+        report.outcome = "failed"
+        report.longrepr = f"A test on real images skipped: {report.longrepr}"
+    return report
+
+
 @pytest.fixture(scope="session")
 def test_data():
     if not (folder := os.environ.get("FEWSHOT_TEST_DATA")):
-        pytest.skip(
-            "FEWSHOT_TEST_DATA does not name the folder of real images, which may not be redistributed"
-        )
+        pytest.skip("FEWSHOT_TEST_DATA does not name the folder of real images")
     return Path(folder)
 
 

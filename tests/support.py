@@ -18,7 +18,7 @@ def iou(found, truth):
 
 
 def scene(seed, shape=(96, 128)):
-    """A colour picture of a red disc (label 3) and a green square (label 300) on a noisy ground, and its labels."""
+    """Draw a red disc (label 3) and a green square (label 300) on noise, and their labels."""
     random = np.random.default_rng(seed)
     rows, columns = np.indices(shape)
     row, other_row = random.integers(30, shape[0] - 30, 2)

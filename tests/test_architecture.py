@@ -1,4 +1,5 @@
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -13,15 +14,12 @@ LAYERS = [
     {"__init__", "__main__"},
     {"cli"},
     {"gui"},
-    {"annotation", "batch", "pretraining", "sample"},
-    {"evaluation"},
-    {"segmenter"},
-    {"arguments", "lazy"},
-    {"predictor"},
+    {"session", "batch", "evaluation", "sample"},
+    {"store", "objects"},
+    {"pipeline"},
     {"methods"},
     {"features"},
     {"io"},
-    {"images"},
     {"core"},
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
@@ -48,6 +46,13 @@ def test_imports_point_down():
     } == set()
 
 
+def test_the_manual_lists_the_parts_in_the_order_of_their_imports():
+    manual = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `(\w+)/` \|", manual, re.MULTILINE)
+    assert set(listed) == {folder.parent.name for folder in ROOT.glob("*/__init__.py")}
+    assert listed == sorted(listed, key=DEPTH.get)
+
+
 def test_only_the_gui_imports_napari_or_qt():
     toolkits = {"napari", "qtpy", "magicgui", "superqt", "pyqtgraph", "PyQt6", "PySide6"}
     assert {part for part, name in imports() if name.split(".")[0] in toolkits} == {"gui"}
@@ -61,7 +66,8 @@ def test_only_the_gui_imports_napari_or_qt():
             ["torch", "huggingface_hub", "qtpy"],
         ),
         (
-            "import napari; viewer = napari.Viewer(show=False); viewer.open_sample('napari-fewshot', 'coins');"
+            "import napari; viewer = napari.Viewer(show=False);"
+            "viewer.open_sample('napari-fewshot', 'coins');"
             "viewer.window.add_plugin_dock_widget('napari-fewshot'); viewer.close()",
             ["torch", "huggingface_hub"],
         ),

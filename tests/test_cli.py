@@ -1,4 +1,6 @@
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -136,3 +138,24 @@ def test_adaptation_starts_from_what_pretrain_learned(scene_dataset, tmp_path):
     assert first_loss(start=start) < 0.7 * first_loss()
     with pytest.raises(FewshotError, match=r"pretrained with dinov2.*has resnet50"):
         first_loss(start=start, preset="paper")
+
+
+def test_scores_replace_earlier_scores_but_no_other_json(scene_dataset):
+    classes = scene_dataset / "classes.json"
+    classes.write_text('{"3": "disc"}')
+    result = fewshot("evaluate", scene_dataset, "--episodes", 1, "--json", classes, *OPTIONS)
+    assert (result.exit_code, classes.read_text()) == (1, '{"3": "disc"}')
+    assert "holds no scores" in result.stderr
+    for _ in range(2):
+        result = fewshot("evaluate", scene_dataset, "--episodes", 1, "--json", "a.json", *OPTIONS)
+        assert result.exit_code == 0
+
+
+@pytest.mark.parametrize("name", ["labels.png", "start.fewshot"])
+def test_a_segmenter_is_not_saved_over_a_file_of_another_kind(scene_segmenter, tmp_path, name):
+    shutil.copy(Path(__file__).parent / "fixtures" / "start-format-1.pretrained", "start.fewshot")
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(FewshotError, match=name):
+        scene_segmenter.save(name)
+    assert fewshot("fit", *REFERENCE, "-o", name, *OPTIONS).exit_code == 1
+    assert (tmp_path / name).read_bytes() == before

@@ -1,4 +1,7 @@
 import csv
+import doctest
+import inspect
+import pydoc
 import re
 import subprocess
 import sys
@@ -7,7 +10,9 @@ from pathlib import Path
 import pytest
 import rasterio
 
+import napari_fewshot
 from napari_fewshot.methods import METHODS
+from napari_fewshot.sample.files import write_samples
 
 ROOT = Path(__file__).parents[1]
 DOCS = ROOT / "docs"
@@ -15,12 +20,17 @@ DOCS = ROOT / "docs"
 # As on a server. One process for all, as each would take seconds to load PyTorch.
 RUNNER = """
 import os, shlex, sys
-sys.modules.update(dict.fromkeys(["napari", "qtpy", "PyQt5", "PyQt6", "PySide6", "magicgui", "superqt"]))
+toolkits = ["napari", "qtpy", "PyQt5", "PyQt6", "PySide6", "magicgui", "superqt"]
+sys.modules.update(dict.fromkeys(toolkits))
 from napari_fewshot.cli import main
 
 def shell(line):
     program, *arguments = shlex.split(line, comments=True)
-    {"cd": lambda: os.chdir(*arguments), "fewshot": lambda: main(arguments, standalone_mode=False)}[program]()
+    if program == "cd":
+        os.chdir(*arguments)
+    else:
+        assert program == "fewshot"
+        main(arguments, standalone_mode=False)
 """
 
 
@@ -59,6 +69,27 @@ def test_the_examples_do_the_three_jobs_without_qt(tmp_path):
     with rasterio.open(tmp_path / "samples/map/scene.tif") as result:
         assert (result.crs.to_epsg(), result.read().max()) == (32631, 2)
     assert '"class": "water"' in (tmp_path / "samples/map/scene.geojson").read_text()
+
+
+@pytest.mark.parametrize("name", napari_fewshot.__all__)
+def test_help_and_the_manual_list_each_public_name(name):
+    listing = pydoc.plain(pydoc.render_doc(napari_fewshot))
+    summary = inspect.getdoc(getattr(napari_fewshot, name)).splitlines()[0]
+    assert summary in listing
+    assert f"::: napari_fewshot.{name}\n" in (DOCS / "api.md").read_text(encoding="utf-8")
+
+
+def test_all_that_users_call_has_an_example_that_works(tmp_path, monkeypatch):
+    write_samples(tmp_path / "samples")
+    monkeypatch.chdir(tmp_path / "samples")
+    segmenter = napari_fewshot.Segmenter
+    public = [getattr(napari_fewshot, name) for name in napari_fewshot.__all__]
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for called in (napari_fewshot, *public, segmenter.predict, segmenter.adjusted, segmenter.save):
+        text = inspect.getdoc(called)
+        test = doctest.DocTestParser().get_doctest(text, {}, called.__name__, None, None)
+        assert test.examples, called.__name__
+        assert not runner.run(test).failed
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -19,13 +19,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from support import scene
+from work import predict, shown, states, stroke
 
 from napari_fewshot import FewshotError, fit, load, segment_files
-from napari_fewshot.annotation.project import Project
-from napari_fewshot.annotation.record import Packed, Prediction
 from napari_fewshot.cli import main
 from napari_fewshot.io.atomic import replacing
 from napari_fewshot.io.reading import open_image, read_labels
+from napari_fewshot.io.writing import write_labels
+from napari_fewshot.session.project import Project
 
 resource = pytest.importorskip("resource")
 
@@ -37,7 +38,7 @@ FIXTURES = Path(__file__).parent / "fixtures"
 
 @contextmanager
 def room_for(size):
-    """Past this size, the system refuses a file's writes as it does on a full disk, also to C libraries."""
+    """Have the system refuse writes past this size, as a full disk does, also to C libraries."""
     before = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
     try:
@@ -70,16 +71,11 @@ def write_image(path):
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "geo.tif", "a.nii.gz", "a.zarr"])
 def test_a_full_disk_leaves_the_old_result_whole(tmp_path, name):
     image, result = write_image(tmp_path / name), tmp_path / "out" / name
-    with replacing(result) as draft:
-        image.write_result(draft, NOISE)
+    write_labels(result, NOISE, image)
     largest = max(file.stat().st_size for file in result.parent.rglob("*") if file.is_file())
     for size in (largest // 2, largest - 60):
-        with (
-            room_for(size),
-            pytest.raises(FewshotError, match="Cannot write"),
-            replacing(result) as draft,
-        ):
-            image.write_result(draft, NOISE[::-1])
+        with room_for(size), pytest.raises(FewshotError, match="Cannot write"):
+            write_labels(result, NOISE[::-1], image)
         np.testing.assert_array_equal(read_labels(result), NOISE)
         assert list(result.parent.iterdir()) == [result]
 
@@ -98,11 +94,11 @@ def test_a_project_on_a_full_disk_stays_open_until_it_is_saved(tmp_path):
     write_image(tmp_path / "a.png")
     project = Project(tmp_path)
     with room_for(50):
-        project.sheets[0].paint(0, STRIPE, 7)
+        stroke(project.annotations[0], STRIPE, 7)
         with pytest.raises(FewshotError, match="Not saved"):
             project.close()
     project.close()
-    np.testing.assert_array_equal(Project(tmp_path).sheets[0].open_canvas(), STRIPE * 7)
+    np.testing.assert_array_equal(shown(Project(tmp_path).annotations[0]), STRIPE * 7)
 
 
 def test_a_folder_that_cannot_take_the_new_one_s_place_is_put_back(tmp_path, monkeypatch):
@@ -160,18 +156,23 @@ KILLED_WHILE_SAVING = """
 import os, signal, sys
 from pathlib import Path
 import numpy as np
-from napari_fewshot.annotation.project import Project
+from napari_fewshot.session.project import Project
 
-project, left = Project(Path(sys.argv[1])), int(sys.argv[2])
+def die(*_):
+    os.kill(os.getpid(), signal.SIGKILL)
 
-def die_halfway(file):
-    global left
-    if (left := left - 1) < 0:
-        os.ftruncate(file, 20)
-        os.kill(os.getpid(), signal.SIGKILL)
-
-os.fsync = die_halfway
-project.sheets[0].paint(0, np.indices((96, 128))[0] >= 90, 9)
+project = Project(Path(sys.argv[1]))
+store = project._store
+if sys.argv[2] == "in the database":
+    # With so small a cache, the pages of the unfinished transaction reach the file.
+    store.database._connection.execute("PRAGMA cache_size = 1")
+    store.database._connection.set_trace_callback(lambda sql: sql == "COMMIT" and die())
+elif sys.argv[2] == "before the mask's checksum":
+    store.provenance._record = die
+else:
+    os.fsync = die
+annotation = project.annotations[0]
+annotation.paint(annotation.image.plane(), np.indices((96, 128))[0] >= 90, 9)
 project.close()
 """
 
@@ -179,47 +180,38 @@ project.close()
 @pytest.fixture
 def worked_on(tmp_path):
     write_image(tmp_path / "a.png")
-    write_image(tmp_path / "b.png")
+    Image.fromarray(IMAGE[::-1]).save(tmp_path / "b.png")
     project = Project(tmp_path)
-    for sheet in project.sheets:
-        sheet.write(0, Prediction(Packed.of(NOISE), 0.5), object())
-        sheet.paint(0, STRIPE, 7)
+    for annotation in project.annotations:
+        predict(annotation, NOISE)
+        stroke(annotation, STRIPE, 7)
     project.close()
     return tmp_path
 
 
-@pytest.mark.parametrize(
-    "finished_files", range(3), ids=["in the edits", "in the mask", "in the manifest"]
-)
-def test_a_kill_during_a_write_loses_nothing_that_was_saved(worked_on, finished_files):
-    run = subprocess.run(
-        [sys.executable, "-c", KILLED_WHILE_SAVING, worked_on, str(finished_files)]
-    )
+@pytest.mark.parametrize("moment", ["in the database", "before the mask's checksum", "after it"])
+def test_a_kill_during_a_write_loses_nothing_that_was_saved(worked_on, moment):
+    run = subprocess.run([sys.executable, "-c", KILLED_WHILE_SAVING, worked_on, moment])
     assert run.returncode == -signal.SIGKILL
     expected = np.where(STRIPE, 7, NOISE)
-    expected[90:] = 9 if finished_files else NOISE[90:]
-    sheet = Project(worked_on).sheets[0]
-    np.testing.assert_array_equal(sheet.open_canvas(), expected)
-    assert sheet.records[0].state == "edited"
+    expected[90:] = NOISE[90:] if moment == "in the database" else 9
+    project = Project(worked_on)
+    np.testing.assert_array_equal(shown(project.annotations[0]), expected)
+    np.testing.assert_array_equal(read_labels(project.layout.masks / "a.png.png"), expected)
+    assert states(project.annotations) == ["edited"] * 2
 
 
-@pytest.mark.parametrize("name", ["masks/a.png.png", "edits/a.png.tif"])
 @pytest.mark.parametrize("kept", [0, 0.6])
-def test_a_damaged_project_file_is_named_and_left_alone_and_the_rest_opens(worked_on, name, kept):
-    file = worked_on / "fewshot-project" / name
+def test_a_damaged_mask_is_named_and_left_alone_and_the_rest_opens(worked_on, kept):
+    file = worked_on / "fewshot-project" / "masks" / "a.png.png"
     file.write_bytes(damaged := file.read_bytes()[: int(kept * file.stat().st_size)])
-    (project := Project(worked_on)).close()
+    project = Project(worked_on)
+    project.close()
     assert (str(file) in project.skipped[0], file.read_bytes()) == (True, damaged)
-    np.testing.assert_array_equal(project.sheets[0].open_canvas(), np.where(STRIPE, 7, NOISE))
+    assert [annotation.name for annotation in project.annotations] == ["b.png"]
     file.unlink()
-    assert (Project(worked_on).sheets[0].open_canvas()[STRIPE] == 7).all()
-
-
-def test_without_its_manifest_a_project_still_has_its_masks_and_edits(worked_on):
-    (worked_on / "fewshot-project" / "project.json").unlink()
-    sheet = Project(worked_on).sheets[0]
-    np.testing.assert_array_equal(sheet.open_canvas(), np.where(STRIPE, 7, NOISE))
-    assert sheet.records[0].state == "edited"
+    restored = Project(worked_on).annotations[0]
+    np.testing.assert_array_equal(shown(restored), np.where(STRIPE, 7, NOISE))
 
 
 @given(

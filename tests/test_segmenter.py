@@ -1,15 +1,21 @@
+import shutil
 import subprocess
 import sys
 
 import dask.array as da
 import numpy as np
+import PIL.Image
 import pytest
 import torch
+from safetensors.numpy import load_file, save_file
 from support import QUICK, QUICK_MPA, iou, scene
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from napari_fewshot import CancelledError, FewshotError, fit, load, watch
 from napari_fewshot.features.cache import embeddings
+from napari_fewshot.features.weights import find_weights
+from napari_fewshot.io.archive import write_archive
+from napari_fewshot.io.writing import write_labels
 
 
 def test_each_class_is_found_with_its_own_value(scene_segmenter):
@@ -105,7 +111,9 @@ def test_no_float64_reaches_the_device(method, options):
     class Recorder(TorchDispatchMode):
         def __torch_dispatch__(self, function, types, args=(), kwargs=None):
             result = function(*args, **(kwargs or {}))
-            dtypes.update(each.dtype for each in (*args, result) if isinstance(each, torch.Tensor))
+            dtypes.update(
+                value.dtype for value in (*args, result) if isinstance(value, torch.Tensor)
+            )
             return result
 
     dtypes = set()
@@ -163,3 +171,46 @@ def test_loading_cannot_change_what_was_learned(scene_segmenter, tmp_path):
 def test_bad_calls_are_explained(references, method, message):
     with pytest.raises(FewshotError, match=message):
         fit(references, method)
+
+
+OTHER_FILES = {
+    "photo.jpg": lambda path: PIL.Image.fromarray(scene(0)[0]).save(path),
+    "mask.tif": lambda path: write_labels(path, scene(0)[1]),
+    "mask.zarr": lambda path: write_labels(path, scene(0)[1]),
+    "start.fewshot": lambda path: write_archive(path, {"start_for": "a"}, {"a": np.ones(3)}),
+}
+
+
+@pytest.mark.parametrize("name", OTHER_FILES)
+def test_saving_replaces_no_image_mask_or_pretrained_start(scene_segmenter, tmp_path, name):
+    def contents():
+        return {file: file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()}
+
+    OTHER_FILES[name](tmp_path / name)
+    before = contents()
+    with pytest.raises(FewshotError, match="exists and is not a segmenter"):
+        scene_segmenter.save(tmp_path / name)
+    assert contents() == before
+
+
+def test_saving_replaces_an_earlier_segmenter(scene_segmenter, tmp_path):
+    scene_segmenter.save(tmp_path / "saved")
+    scene_segmenter.adjusted(threshold=0.7).save(tmp_path / "saved")
+    assert load(tmp_path / "saved", device="cpu").threshold == 0.7
+
+
+def test_a_saved_segmenter_takes_the_same_weights_anywhere_and_no_others(tmp_path):
+    usual = fit([scene(0)], device="cpu", size=112).settings["backbone"]
+    backbone = shutil.copytree(find_weights(usual).path, tmp_path / "backbone")
+    segmenter = fit([scene(0)], device="cpu", size=112, backbone=backbone)
+    expected = segmenter.predict(scene(1)[0])
+    segmenter.save(tmp_path / "saved")
+
+    weights = load_file(backbone / "model.safetensors")
+    weights[min(weights)] += 1
+    (backbone / "model.safetensors").unlink()  # The copy may be read-only, or mapped.
+    save_file(weights, backbone / "model.safetensors", {"format": "pt"})
+    with pytest.raises(FewshotError, match=r"fitted with other weights.*Set 'backbone'"):
+        load(tmp_path / "saved", device="cpu")
+    moved = load(tmp_path / "saved", device="cpu", backbone=usual)
+    np.testing.assert_array_equal(moved.predict(scene(1)[0]), expected)

@@ -1,16 +1,11 @@
 import dask.array as da
 import numpy as np
+import PIL.Image
 import pytest
-from PIL import Image
-from support import QUICK, QUICK_MPA, iou, scene
+from support import QUICK, QUICK_MPA, iou
 
 from napari_fewshot import FewshotError, fit, load
-from napari_fewshot.annotation.lessons import Lessons
-from napari_fewshot.annotation.outlining import outline
-from napari_fewshot.annotation.record import Packed, Prediction
-from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.images.axes import Planes
-from napari_fewshot.images.scale import cut_large_examples
+from napari_fewshot.core.image import Image
 
 
 def discs(shape, centres, radius=14, seed=0):
@@ -34,10 +29,15 @@ def segmenter():
     ("method", "options"), [("probe", {"size": 168}), ("cps", QUICK), ("mpa", QUICK_MPA)]
 )
 def test_a_wider_scene_is_tiled_and_the_same_view_enlarged_is_not(method, options):
-    predictor = fit([REFERENCE], method, **options).predictor
+    pipeline = fit([REFERENCE], method, **options).pipeline()
     image = discs((160, 160), [(60, 110), (120, 40)])[0]
-    assert predictor.tile_for(Planes(np.tile(image, (4, 4)))) == (160, 160)
-    assert predictor.tile_for(Planes(np.array(Image.fromarray(image).resize((640, 640))))) is None
+    assert pipeline.tile_shape(Image.from_array(np.tile(image, (4, 4)))) == (160, 160)
+    assert (
+        pipeline.tile_shape(
+            Image.from_array(np.array(PIL.Image.fromarray(image).resize((640, 640))))
+        )
+        is None
+    )
 
 
 def test_objects_on_seams_are_whole_and_empty_tiles_stay_empty(segmenter):
@@ -51,13 +51,16 @@ def test_a_strip_keeps_its_scale(segmenter):
 
 def test_pixel_sizes_set_the_tiles_and_the_user_has_the_last_word(segmenter, tmp_path):
     tiles = [
-        segmenter.predictor.tile_for(Planes(SCENE[0], pixel_size=(size, size)))
+        segmenter.pipeline().tile_shape(Image.from_array(SCENE[0]).with_pixel_size((size, size)))
         for size in (2, 4, 0.5)
     ]
     assert tiles == [(160, 160), (80, 80), None]
     segmenter.save(tmp_path / "saved")
-    assert load(tmp_path / "saved").predictor.tile_for(Planes(SCENE[0])) == (160, 160)
-    assert load(tmp_path / "saved", tiling="whole").predictor.tile_for(Planes(SCENE[0])) is None
+    assert load(tmp_path / "saved").pipeline().tile_shape(Image.from_array(SCENE[0])) == (160, 160)
+    assert (
+        load(tmp_path / "saved", tiling="whole").pipeline().tile_shape(Image.from_array(SCENE[0]))
+        is None
+    )
 
 
 def test_a_large_reference_of_small_objects_is_cut_into_tiles():
@@ -66,17 +69,17 @@ def test_a_large_reference_of_small_objects_is_cut_into_tiles():
         for seed in (0, 1)
     )
     segmenter = fit([(image, labels)], device="cpu")
-    assert segmenter.predictor.scale.shape == (448, 448)
+    assert segmenter.predictor.header.scale.shape == (448, 448)
     assert iou(segmenter.predict(target), truth) > 0.8
 
 
-@pytest.mark.parametrize("in_bands", [False, True])
-def test_a_lazy_scene_gives_the_same_labels(segmenter, monkeypatch, in_bands):
-    if in_bands:
-        monkeypatch.setattr("napari_fewshot.lazy.MAX_PLANE_PIXELS", 0)
-        monkeypatch.setattr("napari_fewshot.lazy._BAND_PIXELS", 250 * 740)
+@pytest.mark.parametrize("in_squares", [False, True])
+def test_a_lazy_scene_gives_the_same_labels(segmenter, monkeypatch, in_squares):
+    if in_squares:
+        monkeypatch.setattr("napari_fewshot.pipeline.lazy.MAX_PLANE_PIXELS", 0)
+        monkeypatch.setattr("napari_fewshot.pipeline.lazy._CHUNK_SIDE", 400)
     lazy = segmenter.predict(da.from_array(SCENE[0], 200))
-    assert lazy.npartitions == (3 if in_bands else 1)
+    assert lazy.npartitions == (4 if in_squares else 1)
     np.testing.assert_array_equal(lazy.compute(), segmenter.predict(SCENE[0]))
 
 
@@ -96,25 +99,3 @@ def test_chosen_channels_alone_count():
     np.testing.assert_array_equal(first, second)
     with pytest.raises(FewshotError, match="no channel 4"):
         fit([REFERENCE], channels="0,4")
-
-
-def test_a_small_correction_on_a_large_photo_does_not_change_the_scale():
-    image, truth = discs((1000, 1200), [(500, 600)], 300)
-    sheet = Sheet("photo", truth.shape, lambda: Planes(image))
-    sheet.paint(0, discs(truth.shape, [(50, 50)], 20)[1], 1)
-    (stroke,), _ = Lessons([], [sheet], with_strokes=True).gather()
-    assert [each.labels.shape for each in cut_large_examples([stroke])] == [truth.shape]
-
-
-def test_a_click_finds_a_small_object_in_a_tiled_scene():
-    image, truth = (
-        np.random.default_rng(0).normal(60, 4, (3000, 4000, 3)).astype(np.uint8),
-        np.zeros((3000, 4000), bool),
-    )
-    image[2000:2096, 3000:3128], truth[2000:2096, 3000:3128] = scene(0)[0], scene(0)[1] == 3
-    sheet = Sheet("scene", truth.shape, lambda: Planes(image, -1))
-    sheet.write(0, Prediction(Packed.of(truth * 0), 0.5, tile=(200, 200)), object())
-    assert (
-        iou(outline(Place(sheet, 0), np.argwhere(truth).mean(0)[None], {"device": "cpu"}), truth)
-        > 0.9
-    )

@@ -1,4 +1,4 @@
-"""What goes wrong in tools of this kind, through the API and the command, with the default method."""
+"""What goes wrong in tools of this kind, tried on the default method's API and command."""
 
 import csv
 import json

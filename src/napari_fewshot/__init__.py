@@ -1,33 +1,24 @@
-"""Label one or a few images and get the rest segmented."""
+"""Label one or a few images and get the rest segmented.
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+fit            Learn from images and their labels.
+load           Open a saved segmenter.
+Segmenter      What both return. It can predict, be adjusted and be saved.
+segment_files  Segment files and folders into a folder of masks.
+Outcome        What became of one file.
+measure        Count objects, and measure their area and intensity.
+watch          Follow the progress of any of these, or cancel it.
 
-from napari_fewshot.core.errors import CancelledError, FewshotError
-from napari_fewshot.core.progress import Progress, watch
+Examples
+--------
+>>> from napari_fewshot import fit
+>>> from napari_fewshot.sample import coins
+>>> stack, labels = coins()  # Twelve planes; the first is labelled.
+>>> fit([(stack, labels)]).predict(stack[1]).shape
+(256, 256)
+"""
 
-if TYPE_CHECKING:
-    from napari_fewshot.batch.measuring import measure
-    from napari_fewshot.batch.run import segment_files
-    from napari_fewshot.segmenter import Segmenter, fit, load
+import lazy_loader
 
-__all__ = [
-    "CancelledError",
-    "FewshotError",
-    "Progress",
-    "Segmenter",
-    "fit",
-    "load",
-    "measure",
-    "segment_files",
-    "watch",
-]
-
-_HOMES = {"measure": "batch.measuring", "segment_files": "batch.run"}
-
-
-def __getattr__(name: str) -> Any:
-    # napari imports this package at every start, so the numerics wait until they are asked for.
-    if name in __all__:
-        return getattr(import_module(f"napari_fewshot.{_HOMES.get(name, 'segmenter')}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# napari imports this package at every start, so the numerics wait until they are asked for.
+# The names are listed in __init__.pyi.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -14,10 +14,10 @@ contributions:
       python_name: napari_fewshot.gui.folder:FolderWidget
     - id: napari-fewshot.read
       title: Open an image with its axes and pixel size
-      python_name: napari_fewshot.gui.files:get_reader
+      python_name: napari_fewshot.gui.reader:get_reader
     - id: napari-fewshot.write
       title: Save labels like their image
-      python_name: napari_fewshot.gui.files:write_like_image
+      python_name: napari_fewshot.gui.writer:write_like_image
     - id: napari-fewshot.coins
       title: Open the coins sample
       python_name: napari_fewshot.sample:coin_layers
@@ -35,6 +35,7 @@ contributions:
       display_name: Segment from examples
     - command: napari-fewshot.review
       display_name: Review and correct
+      tabify: true
     - command: napari-fewshot.folder
       display_name: Segment a folder
   readers:

@@ -9,17 +9,18 @@ from napari_fewshot import CancelledError, FewshotError, watch
 from napari_fewshot.evaluation import run
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import list_episodes
-from napari_fewshot.evaluation.scores import Tally, summarise
+from napari_fewshot.evaluation.scores import EpisodeResult, summarise
 
 
-def tally(found_rows, true_rows):
-    rows, counted = np.indices((10, 10))[0], Tally()
-    counted.count(rows < found_rows, rows < true_rows)
-    return counted
+def episode_result(found_rows, true_rows):
+    rows = np.indices((10, 10))[0]
+    result = EpisodeResult()
+    result.add_query(rows < found_rows, rows < true_rows)
+    return result
 
 
 def test_scores_pool_a_class_before_dividing():
-    summary = summarise([[tally(1, 2), tally(8, 8)], [tally(5, 1)]])
+    summary = summarise([[episode_result(1, 2), episode_result(8, 8)], [episode_result(5, 1)]])
     assert summary.miou == pytest.approx((9 / 10 + 1 / 5) / 2 * 100)
     assert summary.fb_iou == pytest.approx((10 / 15 + 15 / 20) / 2 * 100)
 
@@ -27,8 +28,8 @@ def test_scores_pool_a_class_before_dividing():
 def test_random_episodes_are_seeded_and_take_turns(scene_dataset):
     episodes = list_episodes(Dataset(scene_dataset), 2, None, 0)
     assert len(episodes) == 600
-    assert [each.label for each in episodes[:4]] == [3, 300, 3, 300]
-    assert all(len({*each.references, *each.queries}) == 3 for each in episodes)
+    assert [episode.label for episode in episodes[:4]] == [3, 300, 3, 300]
+    assert all(len({*episode.references, *episode.queries}) == 3 for episode in episodes)
     assert (
         list_episodes(Dataset(scene_dataset), 2, 9, 0)
         == episodes[:9]
@@ -76,14 +77,14 @@ class Threshold:
     def __call__(self, image):
         return np.abs(image.mean(axis=-1) - self.level) < 20
 
-    def predict(self, planes):
-        return self(planes.array)
+    def predict(self, image):
+        return self(image.array)
 
 
 @pytest.mark.parametrize(("name", "shots"), [("isic", 1), ("deepglobe", 5)])
 def test_it_agrees_with_the_reference_protocol(test_data, monkeypatch, name, shots):
     monkeypatch.setattr(
-        run, "fit", lambda pairs, _: Threshold([(planes.array, mask) for planes, mask in pairs])
+        run, "fit", lambda pairs, _: Threshold([(image.array, mask) for image, mask in pairs])
     )
     ours = run.evaluate(test_data / "data" / name, "cps", {}, shots=shots)
     theirs = runpy.run_path(test_data / "peers/protocol.py")["score"](

@@ -1,4 +1,7 @@
-"""A user who works through a project until the process is killed: annotator.py FOLDER TRUTH.npy SEEN.npz"""
+"""A user who works through a project until the process is killed.
+
+annotator.py FOLDER TRUTH.npy SEEN.npz
+"""
 
 import sys
 import time
@@ -12,7 +15,9 @@ from qtpy.QtWidgets import QApplication
 folder, truth_file, seen_file = map(Path, sys.argv[1:])
 viewer = napari.Viewer()
 widget = open_from_menu(viewer)
-loop, truth, seen = widget.loop, np.load(truth_file), {}
+session = widget.session
+truth = np.load(truth_file)
+seen = {}
 
 
 def wait(condition):
@@ -22,15 +27,13 @@ def wait(condition):
 
 
 def paint(where, value):
-    place, layer = loop.workspace.place, viewer.layers.selection.active
-    indices = [np.full(where.sum(), at) for at in place.region[:-2]] + list(np.nonzero(where))
-    layer.data_setitem(tuple(indices), value)
+    indices = [np.full(where.sum(), at) for at in session.in_view.position]
+    viewer.layers.selection.active.data_setitem((*indices, *np.nonzero(where)), value)
 
 
 def number_in_view():
-    return [place for sheet in loop.workspace.sheets for place in sheet.places()].index(
-        loop.workspace.place
-    )
+    planes = [plane for labels in session.annotations for plane in labels.image.planes()]
+    return planes.index(session.in_view)
 
 
 def correct_and_accept():
@@ -38,21 +41,21 @@ def correct_and_accept():
     paint(mask, 1)
     paint(~mask, 0)
     seen[f"accepted {number}"] = mask
-    loop.accept()
+    widget.workspace.accept()
 
 
-loop.open_project(folder)
+session.open_project(folder)
 wait(lambda: not widget.is_running)
 correct_and_accept()
 wait(lambda: not widget.is_running)
 correct_and_accept()
 reports = []
-loop.jobs.progressed.connect(reports.append)
+session.jobs.progressed.connect(reports.append)
 wait(lambda: any(each.task == "Segmenting" and each.done for each in reports))
 stripe = np.indices(truth[0].shape)[0] < 12
 paint(stripe, 2)
 seen[f"edited {number_in_view()}"] = stripe
 np.savez(seen_file, **seen)
-wait(lambda: loop.workspace.project.is_saved)
+wait(lambda: session.project.autosave.is_saved)
 print(widget.is_running, flush=True)
 napari.run()

@@ -34,7 +34,7 @@ def test_cancelling_an_adaptation_adds_nothing(viewer, widget, fields, wait):
     wait(widget.plot.isVisible)
     widget.cancel_button.click()
     wait(lambda: not widget.is_running)
-    assert (len(viewer.layers), widget.segmenter) == (3, None)
+    assert (len(viewer.layers), widget.session.segmenter) == (3, None)
 
 
 def test_a_saved_segmenter_runs_without_references(
@@ -47,12 +47,12 @@ def test_a_saved_segmenter_runs_without_references(
         QFileDialog, "getOpenFileName", lambda *_: (str(tmp_path / "mine.fewshot"), "")
     )
     widget.segmenter_bar.save_button.click()
-    learned = widget.segmenter
+    learned = widget.session.segmenter
     viewer.add_image(scene(1)[0], name="another day")
     viewer.layers.remove("labels")
     widget.segmenter_bar.load_button.click()
     wait(lambda: not widget.is_running)
-    assert widget.segmenter is not learned
+    assert widget.session.segmenter is not learned
     run()
     np.testing.assert_array_equal(viewer.layers["another day segmented"].data, expected)
 

@@ -3,8 +3,11 @@ import pytest
 import rasterio
 import tifffile
 from menus import open_from_menu
+from npe2 import PluginManifest
 from PIL import Image
 from support import iou, scene
+
+from napari_fewshot.io.reading import open_image, read_labels
 
 
 @pytest.fixture
@@ -83,7 +86,7 @@ def test_the_folder_widget_uses_the_last_segmenter(viewer, widget, run, wait, tm
     assert "segmenter" in folder.status.text.text()
     run()
     folder.run_button.click()
-    wait(lambda: not folder.jobs.is_busy)
+    wait(lambda: not folder.jobs.queue.is_busy)
     assert folder.status.text.text().startswith("1 written")
     assert iou(Image.open(tmp_path / "out" / "a.png"), scene(1)[1]) > 0.9
 
@@ -94,19 +97,59 @@ def test_a_project_of_mixed_files_keeps_each_one_s_edits(viewer, widget, wait, t
     tifffile.imwrite(
         tmp_path / "c.tif", np.ones((4, 2, 40, 50), "u2"), imagej=True, metadata={"axes": "ZCYX"}
     )
-    widget.loop.open_project(tmp_path)
+    widget.session.open_project(tmp_path)
     wait(lambda: not widget.is_running)
-    places = [list(sheet.places())[-1] for sheet in widget.loop.workspace.sheets]
+    places = [list(labels.image.planes())[-1] for labels in widget.session.annotations]
     for value, place in enumerate(places, start=1):
-        widget.loop.go_to(place)
-        viewer.layers.selection.active.paint((*place.region[:-2], 20, 20), value)
+        widget.workspace.go_to(place)
+        viewer.layers.selection.active.paint((*place.position, 20, 20), value)
+    viewer.layers.selection.active.mode = "erase"
     for value, place in enumerate(places, start=1):
-        widget.loop.go_to(place)
+        widget.workspace.go_to(place)
         labels = viewer.layers.selection.active
-        assert (labels.data.shape, labels.name.startswith(place.sheet.name)) == (
-            place.sheet.shape,
+        assert labels.mode == "erase"
+        assert (
+            labels.data.shape,
+            labels.name.startswith(widget.session.annotation_of(place).name),
+        ) == (
+            place.image.shape,
             True,
         )
-        assert np.unique(labels.data[place.region]).tolist() == [0, value]
+        assert np.unique(labels.data[place.index]).tolist() == [0, value]
         assert len(viewer.layers) == (3 if value == 3 else 2)
-    assert widget.loop.close_project()
+    assert widget.workspace.close_project()
+
+
+@pytest.fixture
+def ct(viewer, widget, run, tmp_path):
+    """The result for an ImageJ stack with planes 5 mm apart."""
+    images, truth = map(np.stack, zip(scene(0), scene(1), strict=True))
+    metadata = {"axes": "ZYX", "unit": "mm", "spacing": 5}
+    tifffile.imwrite(
+        tmp_path / "ct.tif", images[..., 0], imagej=True, resolution=(2, 2), metadata=metadata
+    )
+    (image,) = viewer.open(tmp_path / "ct.tif", plugin="napari-fewshot")
+    viewer.add_labels(np.stack([truth[0] == 3, truth[1] < 0]), scale=image.scale, units=image.units)
+    run()
+    return viewer.layers["ct segmented"]
+
+
+def test_a_stack_has_its_spacing_and_its_result_is_written_in_every_offered_type(ct, tmp_path):
+    assert (tuple(ct.scale), str(ct.units[0])) == (pytest.approx((5, 0.5, 0.5)), "millimeter")
+    (writer,) = PluginManifest.from_distribution("napari-fewshot").contributions.writers
+    for suffix in set(writer.filename_extensions) - {".png", ".geojson"}:
+        file = tmp_path / f"result{suffix}"
+        for _ in range(2):
+            assert ct.save(str(file), plugin="napari-fewshot") == [str(file)]
+        np.testing.assert_array_equal(read_labels(file), ct.data)
+        spacings = [axis.spacing for axis in open_image(file).axes]
+        assert spacings == pytest.approx([5e-3, 5e-4, 5e-4]), suffix
+
+
+@pytest.mark.parametrize(("name", "message"), [("old.png", "one plane"), ("ct.tif", "itself")])
+def test_a_save_that_cannot_work_says_so_and_leaves_the_file(ct, tmp_path, name, message):
+    Image.new("L", (9, 9)).save(tmp_path / "old.png")
+    before = (tmp_path / name).read_bytes()
+    with pytest.raises(OSError, match=message):
+        ct.save(str(tmp_path / name), plugin="napari-fewshot")
+    assert (tmp_path / name).read_bytes() == before

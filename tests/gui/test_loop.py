@@ -27,7 +27,7 @@ def widget(viewer):
 
 @pytest.fixture
 def review(widget):
-    return widget.open_review().panel
+    return widget.open_review()
 
 
 @pytest.fixture
@@ -62,7 +62,7 @@ def test_edits_survive_and_accepting_teaches_and_moves_on(
     result.paint((2, 5, 5), 3)
     result.fill((2, *np.argwhere(result.data[2] == 300)[300]), 0)
     stroke, erased = result.data[2, :11, :11] == 3, (TRUTH[2] == 300) & (result.data[2] == 0)
-    widget.loop.go_to(next(place for place in widget.loop.order if place.plane == 1))
+    widget.workspace.go_to(widget.session.annotations[0].image.plane((1,)))
     accepted, computed = result.data[1].copy(), embeddings.computed
     qtbot.keyClick(viewer.window._qt_viewer, Qt.Key.Key_A)
     assert settle() == "Done: 2 planes segmented."
@@ -76,7 +76,7 @@ def test_edits_survive_and_accepting_teaches_and_moves_on(
     )  # The probe mirrors new references.
     assert len(viewer.layers) == 3
     table.refresh()
-    assert {place.plane: place.record.state for place in table.places} == dict(
+    assert {item.region.plane_number: item.state for item in table.items} == dict(
         enumerate(["reference", "accepted", "edited", "predicted"])
     )
 
@@ -101,7 +101,8 @@ def test_a_stroke_over_right_pixels_gets_no_holes_later(widget, result):
     result.paint((1, *np.argwhere(TRUTH[1] == 3).mean(0)), 3)
     with result.block_history():
         pass
-    assert np.count_nonzero(widget.loop.workspace.sheets[0].records[1].edits.unpack()) > 80
+    (annotation,) = widget.session.annotations
+    assert annotation.by_hand(annotation.image.plane((1,))).sum() > 80
 
 
 def test_live_mode_learns_a_new_class_from_a_stroke(result, review, settle):
@@ -113,14 +114,14 @@ def test_live_mode_learns_a_new_class_from_a_stroke(result, review, settle):
 
 
 def test_a_stroke_made_just_as_a_fit_ends_is_still_learned(widget, result, settle):
-    widget.loop.run()
+    widget.session.run()
     assert QThreadPool.globalInstance().waitForDone(
         60_000
     )  # Its segmenter now waits in the event queue.
     result.paint((1, 10, 64), 5)
-    widget.loop.run()
+    widget.session.run()
     settle()
-    assert 5 in widget.segmenter.classes
+    assert 5 in widget.session.segmenter.classes
 
 
 def test_a_result_saves_and_duplicates_as_any_labels_layer(result, tmp_path):
@@ -147,7 +148,7 @@ def test_a_click_or_a_box_removes_and_adds_a_whole_object(viewer, result, review
             corners[1],
         )
         next(dragging, None)
-        wait(lambda: not review.click_tool.jobs.is_busy)
+        wait(lambda: not review.click_tool.jobs.queue.is_busy)
 
     drag(["Shift"])
     assert np.count_nonzero(result.data[1] == 3) < 20
@@ -170,18 +171,19 @@ def test_uncertainty_lies_on_the_edges_and_is_no_target(viewer, widget, result, 
     assert len(viewer.layers) == 3
 
 
-def test_advice_stars_planes_and_estimates_the_quality(viewer, widget, review, settle):
-    viewer.add_image(IMAGES)
-    viewer.add_labels(TRUTH * (np.arange(4) < 2)[:, None, None])
+def test_advice_shows_its_stars_first_and_its_estimate(viewer, widget, review, settle):
+    images, truth = map(np.stack, zip(*map(scene, range(12)), strict=True))
+    viewer.add_image(images, name="stack")
+    viewer.add_labels(truth * (np.arange(12) < 2)[:, None, None])
     review.advise_button.click()
     settle()
-    assert (
-        {place.plane for place in review.table.places[:2]}
-        == {place.plane for place in widget.loop.suggested}
-        == {2, 3}
-    )
-    assert widget.loop.expectation.iou > 0.85
-    assert "Expected IoU" in review.summary.text()
+    model = review.table.model()
+    titles = [model.data(model.index(row, 0)) for row in range(12)]
+    starred = [f"\N{BLACK STAR} stack [{it.plane_number}]" for it in widget.session.suggested]
+    assert [title[0] == "\N{BLACK STAR}" for title in titles] == [True] * 5 + [False] * 7
+    assert titles[:5] == starred
+    assert min(region.plane_number for region in widget.session.suggested) >= 2
+    assert f"2 references: {widget.session.estimate.iou:.0%}" in review.summary.text()
 
 
 def test_measurements_are_in_the_layer_s_units(viewer, result, review, settle, tmp_path):

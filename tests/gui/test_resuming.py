@@ -36,20 +36,23 @@ def test_a_killed_project_resumes_with_every_edit(test_data, tmp_path, viewer, w
     assert was_running == "True"
 
     widget = open_from_menu(viewer)
-    widget.loop.open_project(folder)
+    widget.session.open_project(folder)
     wait(lambda: not widget.is_running)
     widget.run_button.click()
     wait(lambda: not widget.is_running)
     assert widget.status.text() == "Done: 18 planes segmented."
-    places = [place for sheet in widget.loop.workspace.sheets for place in sheet.places()]
+    places = [plane for labels in widget.session.annotations for plane in labels.image.planes()]
     seen = np.load(tmp_path / "seen.npz")
     assert len(seen) == 3
     for key, mask in seen.items():
         state, number = key.split()
-        widget.loop.go_to(place := places[int(number)])
-        shown = viewer.layers.selection.active.data[place.region]
-        assert place.record.state == state
+        widget.workspace.go_to(place := places[int(number)])
+        shown = viewer.layers.selection.active.data[place.index]
+        assert widget.session.annotation_of(place).state(place) == state
         assert (shown == mask).all() if state == "accepted" else (shown[mask] == 2).all()
-    assert iou([place.labels() == 1 for place in places], truth) > 0.5
-    assert widget.loop.close_project()
+    assert (
+        iou([widget.session.annotation_of(place).labels(place) == 1 for place in places], truth)
+        > 0.5
+    )
+    assert widget.workspace.close_project()
     assert not viewer.layers

@@ -62,7 +62,7 @@ def test_one_labelled_lesion_gives_ten_layers_while_the_window_lives(viewer, isi
     assert len(layer_counts) >= 3  # The event loop ran between results.
     found = np.stack([viewer.layers[f"{image.stem} segmented"].data for image, _ in isic[1:]])
     assert iou(found, np.stack([Image.open(mask) for _, mask in isic[1:]])) > 0.4
-    assert widget.segmenter.device in widget.device.text()
+    assert widget.session.segmenter.device in widget.device.text()
 
 
 def test_the_demo_segments_its_sample(viewer, wait):
@@ -181,7 +181,7 @@ def test_closing_during_a_run_leaves_no_thread(viewer, widget, paused, wait, clo
 
 @pytest.mark.parametrize(("method", "options"), [("cps", QUICK), ("mpa", QUICK_MPA)])
 def test_a_first_run_in_a_fresh_window_does_not_crash(method, options):
-    """Here the models' libraries load after OpenGL, as they do for users; in this process they came first."""
+    """There, as for users, the models' libraries load after OpenGL. Here they came first."""
     script = f"""
 import napari
 from napari_fewshot import fit

@@ -1,4 +1,4 @@
-"""Random sequences of what a user does, in a real viewer with a real model. Runs go on while the user works."""
+"""Random sequences of what a user does during runs, in a real viewer with a real model."""
 
 import numpy as np
 import pytest
@@ -22,7 +22,7 @@ UNSET = -1
 
 
 class User(RuleBasedStateMachine):
-    """Knows a stack of three planes and a photo, as planes 0 to 3, and which of their pixels must never change."""
+    """Knows which pixels must never change, in a stack and a photo: planes 0 to 2, and 3."""
 
     def __init__(self, viewer, qtbot, folder):
         super().__init__()
@@ -31,7 +31,8 @@ class User(RuleBasedStateMachine):
         self.strokes = []
         self.left_behind = []
         self.widget = open_from_menu(viewer)
-        self.loop = self.widget.loop
+        self.session = self.widget.session
+        self.workspace = self.widget.workspace
         if folder:
             tifffile.imwrite(folder / "a.tif", IMAGES[:3], photometric="rgb")
             Image.fromarray(IMAGES[3]).save(folder / "b.png")
@@ -44,25 +45,25 @@ class User(RuleBasedStateMachine):
 
     def teach(self):
         if not self.folder:
-            self.loop.workspace.take_up(self.widget.targets.chosen)
+            self.workspace.read_layers()
         self.draw(0, TRUTH[0] > 0, 1)
         self.accept(0)
 
     def open_project(self):
-        self.loop.open_project(self.folder)
+        self.session.open_project(self.folder)
         self.finish()
 
     @property
     def places(self):
-        return [
-            place
-            for sheet in sorted(self.loop.workspace.sheets, key=lambda s: s.name)
-            for place in sheet.places()
-        ]
+        annotations = sorted(self.session.annotations, key=lambda annotation: annotation.name)
+        return [plane for annotation in annotations for plane in annotation.image.planes()]
+
+    def labels_of(self, number):
+        return self.session.annotation_of(self.places[number])
 
     def show(self, number):
-        self.loop.go_to(place := self.places[number])
-        return self.viewer.layers.selection.active, place.region
+        self.workspace.go_to(place := self.places[number])
+        return self.viewer.layers.selection.active, place.index
 
     def draw(self, number, where, value):
         layer, region = self.show(number)
@@ -80,7 +81,7 @@ class User(RuleBasedStateMachine):
 
     @rule(milliseconds=st.sampled_from([0, 30, 100]))
     def run(self, milliseconds):
-        self.loop.run()
+        self.session.run()
         self.qtbot.wait(milliseconds)
 
     @rule()
@@ -96,13 +97,13 @@ class User(RuleBasedStateMachine):
     def accept(self, number):
         layer, region = self.show(number)
         shown = layer.data[region].copy()
-        self.loop.accept()
-        if self.places[number].record.accepted_at:
+        self.workspace.accept()
+        if self.labels_of(number).state(self.places[number]) == "accepted":
             self.accepted[number] = shown
 
     @rule(number=st.sampled_from([0, 3]))
     def undo(self, number):
-        """It takes back a run, which leaves every edit, or else the image's last stroke and no other."""
+        """It takes back a run, which leaves every edit, or else the image's last stroke."""
         layer, _ = self.show(number)
         layer.undo()
         own = [n for n, stroke in enumerate(self.strokes) if (stroke[0] == 3) == (number == 3)]
@@ -115,35 +116,36 @@ class User(RuleBasedStateMachine):
     @rule(is_image=st.booleans())
     def delete_a_layer(self, is_image):
         layer, _ = self.show(3)
-        image = self.loop.workspace.view.images[0]
+        image = self.workspace.view.images[0]
         self.viewer.layers.remove(image if is_image else layer)
         if self.folder:  # The files still have it all.
             return
         if is_image:
             self.left_behind.append((layer, layer.data.copy()))
             self.viewer.add_image(IMAGES[3], name="b")
-        self.loop.workspace.take_up(self.widget.targets.chosen)
+        self.workspace.read_layers()
         self.painted[3] = self.accepted[3] = UNSET
         self.strokes = [stroke for stroke in self.strokes if stroke[0] != 3]
 
     @precondition(lambda self: self.folder)
     @rule()
     def reopen(self):
-        assert self.loop.close_project()
+        assert self.workspace.close_project()
         self.open_project()
 
     def edits(self, number):
-        edits = self.places[number].record.edits
-        return edits.unpack().astype(int) - 1 if edits else np.full(TRUTH.shape[1:], UNSET)
+        annotation = self.labels_of(number)
+        plane = self.places[number]
+        return np.where(annotation.by_hand(plane), annotation.labels(plane).astype(int), UNSET)
 
     @invariant()
     def no_edit_is_lost(self):
         for number, place in enumerate(self.places):
-            view = self.loop.workspace.views.get(place.sheet)
+            view = self.workspace.views.get(self.labels_of(number))
             shown = (
-                view.labels.data[place.region]
+                view.labels.data[place.index]
                 if view and view.labels is not None
-                else place.labels()
+                else self.labels_of(number).labels(place)
             )
             expected = np.where(
                 self.painted[number] != UNSET, self.painted[number], self.accepted[number]
@@ -158,7 +160,7 @@ class User(RuleBasedStateMachine):
         if self.folder:
             self.reopen()
         self.no_edit_is_lost()
-        self.loop.close_project()
+        self.workspace.close_project()
         self.viewer.layers.clear()
 
 

@@ -15,5 +15,10 @@ def test_review_lists_what_the_run_made_and_opens_no_second_dock(viewer, wait, m
     if by_button:
         widget.review_button.click()
     review = open_from_menu(viewer, "Review and correct", menu)
-    assert review.panel.table.model().rowCount() == 12
+    assert review.table.model().rowCount() == 12
     assert len(viewer.window.dock_widgets) == 2
+    order = [item.region.plane_number for item in review.table.items]
+    viewer.dims.set_current_step(0, order[5])
+    for expected in order[:2]:
+        review.next_button.click()
+        assert viewer.dims.current_step[0] == expected

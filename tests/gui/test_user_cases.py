@@ -10,10 +10,11 @@ from menus import open_from_menu
 from PIL import Image, ImageOps
 from qtpy.QtWidgets import QFileDialog
 from support import iou, scene
+from work import states
 
 from napari_fewshot import segment_files
-from napari_fewshot.annotation.project import Project
 from napari_fewshot.io.reading import read_labels
+from napari_fewshot.session.project import Project
 
 (IMAGE, LABELS), (TARGET, TRUTH) = scene(0), scene(1)
 DISC = LABELS == 3
@@ -121,15 +122,15 @@ def test_a_correction_saved_from_the_window_outlasts_runs_and_projects(
     viewer.add_labels(LABELS)
     viewer.open(tmp_path / "a.png")
     run()
-    segment_files(widget.segmenter, tmp_path, tmp_path / "out")
+    segment_files(widget.session.segmenter, tmp_path, tmp_path / "out")
     (result := viewer.layers["a segmented"]).paint((5, 5), 9)
     for name in ("out/a.png", "fewshot-project/masks/a.png.png"):
         result.save(str(tmp_path / name), plugin="napari-fewshot")
     assert [
-        each.status for each in segment_files(widget.segmenter, tmp_path, tmp_path / "out")
+        each.status for each in segment_files(widget.session.segmenter, tmp_path, tmp_path / "out")
     ] == ["kept"]
     assert read_labels(tmp_path / "out" / "a.png")[5, 5] == 9
-    assert Project(tmp_path).sheets[0].records[0].state == "accepted"
+    assert states(Project(tmp_path).annotations) == ["accepted"]
 
 
 def test_a_folder_run_uses_the_threshold_that_the_user_set(viewer, widget, run, wait, tmp_path):
@@ -139,12 +140,12 @@ def test_a_folder_run_uses_the_threshold_that_the_user_set(viewer, widget, run, 
     viewer.add_image(TARGET, name="target")
     run()
     usual = viewer.layers["target segmented"].data.copy()
-    widget.loop.set_threshold(0.95)
+    widget.session.set_threshold(0.95)
     wait(lambda: not widget.is_running)
     folder = open_from_menu(viewer, "Segment a folder")
     folder.inputs.value = folder.output.value = tmp_path
     folder.run_button.click()
-    wait(lambda: not folder.jobs.is_busy)
+    wait(lambda: not folder.jobs.queue.is_busy)
     found = read_labels(tmp_path / "fewshot-results" / "a.png")
     np.testing.assert_array_equal(found, viewer.layers["target segmented"].data)
     assert np.count_nonzero(found) < np.count_nonzero(usual)

@@ -7,11 +7,12 @@ import pytest
 import rasterio
 import tifffile
 import zarr
-from PIL import Image
+from PIL import Image, ImageOps
 from support import iou, scene
 
-from napari_fewshot import fit, segment_files
-from napari_fewshot.io.reading import read_image, read_labels
+from napari_fewshot import FewshotError, fit, segment_files
+from napari_fewshot.io.reading import mask_suffix, open_image, read_labels
+from napari_fewshot.io.writing import MASK_SUFFIXES, write_labels
 
 SAMPLES = {
     "imagej_zcyx_uint16.tif": ((17, 88, 89), 2),
@@ -46,31 +47,118 @@ SAMPLES = {
 }
 
 
-def segment(source, output, labels=None, names=None, **options):
-    image = read_image(source)
-    if labels is None:
-        labels, index = np.zeros(image.shape, np.uint8), list(image.indices())[len(image) // 2]
-        brightness = np.ma.filled(image.read(index).astype(float).mean(-1), np.nan)
-        labels[index] = (
-            brightness > np.nanmean(brightness)
-            if np.nanstd(brightness)
-            else np.tri(*image.plane_shape)
-        )
-    segmenter = fit([(image, labels)], size=112, device="cpu").adjusted(class_names=names)
-    (outcome,) = segment_files(
-        segmenter, source.parent if "multifile" in str(source) else source, output, **options
-    )
-    assert outcome.status == "written", outcome.error
-    return outcome.result
+def write_mask(source, folder):
+    image = open_image(source)
+    labels = np.random.default_rng(0).integers(0, 4, image.shape, np.uint8)
+    path = folder / f"mask{mask_suffix(image, source)}"
+    write_labels(path, labels, image)
+    return path
+
+
+def read_natively(path):
+    """Read a file with its format's own library, as (..., channels) in the file's axis order."""
+    name = path.name
+    if ".nii" in name:
+        return np.asarray(nibabel.load(path).dataobj)[..., None]
+    if name.endswith(".dcm"):
+        return pydicom.dcmread(path).pixel_array[..., None]
+    if name.endswith(".zarr"):
+        group = zarr.open_group(path, mode="r")
+        (pyramid,) = group.attrs["multiscales"]
+        letters = "".join(axis["name"] for axis in pyramid["axes"]).upper()
+        return channels_last(group[str(pyramid["datasets"][0]["path"])][:], letters)
+    if not name.endswith((".tif", ".tiff")):
+        with Image.open(path) as file:
+            return np.atleast_3d(ImageOps.exif_transpose(file))
+    with tifffile.TiffFile(path) as file:
+        if not file.is_geotiff:
+            series = [channels_last(series.asarray(), series.axes) for series in file.series]
+            return np.stack(series) if len(series) > 1 else series[0]
+    with rasterio.open(path) as file:
+        return np.moveaxis(file.read(masked=True), 0, -1)
+
+
+def channels_last(array, letters):
+    axis = max(letters.find("C"), letters.find("S"))
+    return array[..., None] if axis < 0 else np.moveaxis(array, axis, -1)
+
+
+def shown_channel(path):
+    """Return the first channel as a viewer shows it, read with the format's own library."""
+    values = read_natively(path)[..., 0]
+    if path.name in ("palette_mask.png", "cmyk.jpg"):
+        with Image.open(path) as file:
+            return np.asarray(file.convert("RGB"))[..., 0]
+    if path.suffix == ".dcm":
+        dataset = pydicom.dcmread(path)
+        values = pydicom.pixels.apply_modality_lut(values, dataset)
+        if dataset.PhotometricInterpretation == "MONOCHROME1":
+            return values.max() - values
+    return values
+
+
+def fingerprint(values):
+    """Give each pixel a label from 0 to 250 that depends only on its value."""
+    thousandths = np.rint(np.ma.filled(values, 0).astype(float) * 1000)
+    return (thousandths % 251).astype(np.uint8)
+
+
+def assert_is_asymmetric(mask, axes):
+    for axis in axes:
+        assert not np.array_equal(mask, np.flip(mask, axis))
+    assert not np.array_equal(mask, np.swapaxes(mask, *axes))
+
+
+@pytest.fixture(params=SAMPLES)
+def source(request, test_data, tmp_path):
+    """Each sample's file. The one that is blank is copied, and given pixels."""
+    path = test_data / "formats" / request.param
+    if path.name != "multiscale_with_labels.ome.zarr":
+        return path
+    original = zarr.open_group(path, mode="r")
+    copy = zarr.create_group(tmp_path / path.name, zarr_format=2, attributes=dict(original.attrs))
+    for name, level in original.arrays():
+        pixels = np.random.default_rng(0).integers(0, 999, level.shape, level.dtype)
+        copy.create_array(name, data=pixels)
+    return tmp_path / path.name
+
+
+@pytest.mark.parametrize("suffix", [None, *MASK_SUFFIXES])
+def test_a_mask_lies_pixel_for_pixel_on_its_source(source, tmp_path, suffix):
+    image = open_image(source)
+    labels = np.zeros(image.shape, np.uint8)
+    for plane in image.planes():
+        labels[plane.index] = fingerprint(plane.read()[..., 0])
+    assert_is_asymmetric(labels, image.plane_axes)
+    path = tmp_path / f"mask{suffix or mask_suffix(image, source)}"
+    if suffix == ".png" and image.plane_count > 1:
+        path.write_bytes(b"earlier")
+        with pytest.raises(FewshotError, match="A PNG holds one plane"):
+            write_labels(path, labels, image)
+        assert path.read_bytes() == b"earlier"
+        return
+    write_labels(path, labels, image)
+
+    expected = fingerprint(shown_channel(source))
+    if (".nii" in source.name) != (".nii" in path.name):
+        expected = expected.T  # NIfTI alone lists x first.
+    written = np.ma.filled(read_natively(path), 0)
+    np.testing.assert_array_equal(written.squeeze(), expected.squeeze())
+
+    np.testing.assert_array_equal(np.ma.filled(read_labels(path), 0).squeeze(), labels.squeeze())
+    if path.suffix != ".png" and image.pixel_size:
+        assert open_image(path).pixel_size == pytest.approx(image.pixel_size, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_every_sample_is_read_and_its_result_has_its_geometry(test_data, tmp_path, name):
-    image, (shape, _) = read_image(source := test_data / "formats" / name), SAMPLES[name]
-    assert (image.shape, image.channels) == SAMPLES[name]
-    result = segment(source, tmp_path)
+def test_every_sample_is_read_and_its_mask_has_its_geometry(test_data, tmp_path, name):
+    source = test_data / "formats" / name
+    image = open_image(source)
+    shape, channels = SAMPLES[name]
+    assert (image.shape, image.channels) == (shape, channels)
+    result = write_mask(source, tmp_path)
     assert read_labels(result).size == np.prod(shape)
-    assert (read_image(result).pixel_size or 0) == pytest.approx(image.pixel_size or 0, rel=1e-5)
+    assert (open_image(result).pixel_size or 0) == pytest.approx(image.pixel_size or 0, rel=1e-5)
     if name.startswith("geotiff"):
         with rasterio.open(source) as before, rasterio.open(result) as after:
             assert (after.shape, after.crs, after.transform) == (
@@ -104,6 +192,13 @@ def test_every_sample_is_read_and_its_result_has_its_geometry(test_data, tmp_pat
             assert (after.size, after.mode, dict(after.getexif())) == (shape[::-1], "P", {})
 
 
+def segment(source, output, labels, names=None):
+    segmenter = fit([(source, labels)], size=112, device="cpu").adjusted(class_names=names)
+    (outcome,) = segment_files(segmenter, source, output, polygons=True)
+    assert outcome.status == "written", outcome.error
+    return outcome.result
+
+
 @pytest.mark.parametrize("nodata", [-9999, np.nan])
 def test_a_scene_of_13_bands_with_a_border_gives_labels_and_polygons_on_the_map(tmp_path, nodata):
     truth = scene(0)[1] == 300
@@ -124,26 +219,28 @@ def test_a_scene_of_13_bands_with_a_border_gives_labels_and_polygons_on_the_map(
     }
     with rasterio.open(source := tmp_path / "scene.tiff", "w", **profile, **place) as file:
         file.write(bands)
-    np.testing.assert_array_equal(read_image(source).array[:, 8:, 12], bands[12, :, 8:])
-    labels = read_labels(segment(source, tmp_path / "out", truth * 255, polygons=True))
+    np.testing.assert_array_equal(open_image(source).array[:, 8:, 12], bands[12, :, 8:])
+    labels = read_labels(segment(source, tmp_path / "out", truth * 255))
     assert labels.mask[:, :8].all()
     assert iou(labels.filled(0) == 255, truth) > 0.85
     features = json.loads((tmp_path / "out" / "scene.geojson").read_text())["features"]
-    outline = np.array(max((each["geometry"]["coordinates"][0] for each in features), key=len))
+    outline = np.array(
+        max((feature["geometry"]["coordinates"][0] for feature in features), key=len)
+    )
     assert outline.mean(0) == pytest.approx((11.014, 51.995), abs=0.003)
 
 
 def test_polygons_of_a_stack_are_in_pixels_and_name_their_plane(tmp_path):
     images, labels = map(np.stack, zip(scene(0), scene(1), strict=True))
     tifffile.imwrite(source := tmp_path / "stack.tif", images, photometric="rgb")
-    segment(source, tmp_path / "out", labels, polygons=True, names={3: "disc"})
+    segment(source, tmp_path / "out", labels, names={3: "disc"})
     features = json.loads((tmp_path / "out" / "stack.geojson").read_text())["features"]
     discs = [
-        each["geometry"]
-        for each in features
-        if each["properties"]["classification"]["name"] == "disc"
+        feature["geometry"]
+        for feature in features
+        if feature["properties"]["classification"]["name"] == "disc"
     ]
-    assert {each["plane"]["z"] for each in discs} == {0, 1}
-    assert np.mean(max((each["coordinates"][0] for each in discs), key=len), axis=0)[
+    assert {disc["plane"]["z"] for disc in discs} == {0, 1}
+    assert np.mean(max((disc["coordinates"][0] for disc in discs), key=len), axis=0)[
         0
     ] == pytest.approx(30, abs=3)

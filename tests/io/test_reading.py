@@ -9,12 +9,12 @@ from PIL import Image
 from support import iou, scene
 
 from napari_fewshot import FewshotError
+from napari_fewshot.core.region import Box
 from napari_fewshot.io.reading import (
     list_images,
     open_image,
-    read_image,
+    peek_image,
     read_labels,
-    read_shape,
     stem_of,
 )
 
@@ -23,7 +23,7 @@ def test_three_planes_are_not_three_channels(tmp_path):
     tifffile.imwrite(
         tmp_path / "z.tif", np.zeros((3, 8, 8), np.uint8), imagej=True, metadata={"axes": "ZYX"}
     )
-    assert read_image(tmp_path / "z.tif").shape == (3, 8, 8)
+    assert open_image(tmp_path / "z.tif").shape == (3, 8, 8)
 
 
 @pytest.mark.parametrize("mode", ["1", "L", "P", "RGB", "RGBA", "LA"])
@@ -46,26 +46,26 @@ def test_a_colour_mask_gives_classes_unless_its_colours_are_blended(tmp_path):
 def test_sixteen_bit_colour_and_white_is_zero_keep_their_meaning(tmp_path):
     colours = np.arange(192, dtype=np.uint16).reshape(8, 8, 3)
     (tmp_path / "deep.png").write_bytes(png_encode(colours))
-    np.testing.assert_array_equal(read_image(tmp_path / "deep.png").array, colours)
+    np.testing.assert_array_equal(open_image(tmp_path / "deep.png").array, colours)
     tifffile.imwrite(tmp_path / "scan.tif", np.eye(8, dtype=np.uint8), photometric="miniswhite")
-    np.testing.assert_array_equal(read_image(tmp_path / "scan.tif").array, 255 - np.eye(8))
+    np.testing.assert_array_equal(open_image(tmp_path / "scan.tif").array, 255 - np.eye(8))
 
 
 @pytest.mark.parametrize(
     "options", [{}, {"byteorder": ">", "imagej": True}, {"compression": "zlib", "tile": (32, 32)}]
 )
 def test_a_large_tiff_is_read_in_windows(tmp_path, monkeypatch, options):
-    monkeypatch.setattr("napari_fewshot.io.formats.tiff.LARGEST_READ_AT_ONCE", 0)
+    monkeypatch.setattr("napari_fewshot.io.formats.tiff.MAX_BYTES_READ_AT_ONCE", 0)
     stack = np.random.default_rng(0).integers(0, 999, (5, 2, 64, 70), np.uint16)
     tifffile.imwrite(tmp_path / "big.tif", stack, metadata={"axes": "ZCYX"}, **options)
-    planes = read_image(tmp_path / "big.tif")
-    assert not isinstance(planes.array, np.ndarray)
+    image = open_image(tmp_path / "big.tif")
+    assert not isinstance(image.array, np.ndarray)
     np.testing.assert_array_equal(
-        planes.read((3, slice(5, 40), slice(None))), np.moveaxis(stack[3, :, 5:40], 0, -1)
+        image.plane((3,)).with_box(Box(5, 0, 40, 70)).read(), np.moveaxis(stack[3, :, 5:40], 0, -1)
     )
     os.truncate(tmp_path / "big.tif", stack.nbytes // 3)
     with pytest.raises(FewshotError, match=r"Cannot read .*big\.tif"):
-        read_image(tmp_path / "big.tif")
+        open_image(tmp_path / "big.tif")
 
 
 def test_a_folder_lists_in_natural_order(tmp_path):
@@ -83,7 +83,7 @@ def test_a_truncated_stack_is_never_read_in_part(tmp_path, options, kept):
     tifffile.imwrite(tmp_path / "cut.tif", stack, **options)
     os.truncate(tmp_path / "cut.tif", int(kept * stack.nbytes))
     with pytest.raises(FewshotError, match=r"Cannot read .*cut\.tif"):
-        read_image(tmp_path / "cut.tif")
+        open_image(tmp_path / "cut.tif")
 
 
 def test_a_jpeg_mask_is_read_only_if_black_and_white(tmp_path):
@@ -105,17 +105,15 @@ def test_a_jpeg_mask_is_read_only_if_black_and_white(tmp_path):
 def test_a_stack_that_was_saved_a_page_at_a_time_is_read_whole(
     tmp_path, monkeypatch, at_once, compression
 ):
-    monkeypatch.setattr("napari_fewshot.io.formats.tiff.LARGEST_READ_AT_ONCE", at_once)
+    monkeypatch.setattr("napari_fewshot.io.formats.tiff.MAX_BYTES_READ_AT_ONCE", at_once)
     for page in (pages := [scene(seed)[0] for seed in range(3)]):
         tifffile.imwrite(tmp_path / "a.tif", page, append=True, compression=compression)
     tifffile.imwrite(tmp_path / "a.tif", page[::8, ::8], append=True)
     image = open_image(tmp_path / "a.tif")
-    np.testing.assert_array_equal(
-        [image.planes.read(index) for index in image.planes.indices()], pages
-    )
-    assert image.left_out is None
+    np.testing.assert_array_equal([plane.read() for plane in image.planes()], pages)
+    assert image.note is None
     tifffile.imwrite(tmp_path / "a.tif", page[1:], append=True)
-    assert "Left out 1" in open_image(tmp_path / "a.tif").left_out
+    assert "Left out 1" in open_image(tmp_path / "a.tif").note
 
 
 def test_dicom_is_known_without_a_suffix_and_keeps_the_spacing_that_its_frames_share(tmp_path):
@@ -128,12 +126,12 @@ def test_dicom_is_known_without_a_suffix_and_keeps_the_spacing_that_its_frames_s
     dataset.save_as(file := tmp_path / "1.2.840.7", enforce_file_format=True)
     (tmp_path / "notes").write_text("no image")
     assert (list_images(tmp_path), stem_of(file)) == ([file], "1.2.840.7")
-    assert read_image(file).pixel_size == pytest.approx((5e-4, 2.5e-4))
-    assert read_image(file).array[:, 0, 0].tolist() == [60_000, 0]
+    assert open_image(file).pixel_size == pytest.approx((5e-4, 2.5e-4))
+    assert open_image(file).array[:, 0, 0].tolist() == [60_000, 0]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_photo_s_header_gives_the_shape_that_reading_it_does(tmp_path, orientation):
     (exif := Image.Exif())[274] = orientation
     Image.new("RGB", (20, 10)).save(tmp_path / "a.jpg", exif=exif)
-    assert read_shape(tmp_path / "a.jpg") == read_image(tmp_path / "a.jpg").shape
+    assert peek_image(tmp_path / "a.jpg").shape == open_image(tmp_path / "a.jpg").shape

@@ -1,1 +1,1 @@
-"""Segment many files into a folder, here or on a cluster."""
+"""Segment or measure many files, here or on a cluster."""

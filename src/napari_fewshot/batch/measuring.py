@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
-import numpy as np
-
-from napari_fewshot.arguments import ChannelAxis, PixelSize, as_pair
-from napari_fewshot.batch.inputs import SUBFOLDER, result_stems
-from napari_fewshot.core.errors import FewshotError, about
+from napari_fewshot.batch.inputs import SUBFOLDER
+from napari_fewshot.core.arrays import Array, LazyArray
+from napari_fewshot.core.errors import FewshotError, with_file_name
+from napari_fewshot.core.image import Image, Source
+from napari_fewshot.core.labels import as_labels, classes_in
 from napari_fewshot.core.progress import report
-from napari_fewshot.images.axes import Planes
-from napari_fewshot.images.examples import whole_numbers
-from napari_fewshot.images.measurements import (
+from napari_fewshot.core.region import load
+from napari_fewshot.io.arguments import (
+    ChannelAxis,
+    ImageLike,
+    LabelsLike,
+    PixelSizeLike,
+    as_pair,
+)
+from napari_fewshot.io.reading import open_image, read_labels
+from napari_fewshot.objects.measurements import (
     GROUPINGS,
     Grouping,
     LabelledPlane,
@@ -20,72 +26,96 @@ from napari_fewshot.images.measurements import (
     Row,
     table_of,
 )
-from napari_fewshot.io.reading import list_images, stem_of
+from napari_fewshot.store.corrections import class_aliases, renumbered
+from napari_fewshot.store.lookup import MaskFinder
 
 
 def measure(
-    image: Any,
-    labels: Any,
+    image: ImageLike,
+    labels: LabelsLike,
     *,
     by: Grouping = "classes",
     channel_axis: ChannelAxis = "auto",
-    pixel_size: PixelSize = None,
+    pixel_size: PixelSizeLike = None,
     class_names: Mapping[int, str] | None = None,
 ) -> list[Row]:
-    """Count, area and mean intensity.
+    """Count objects, and measure their area and mean intensity.
 
     Parameters
     ----------
-    image, labels : arrays or files
+    image, labels : arrays or paths
     by : "classes", "objects" or "objects-3d"
-        A row for each plane and class, for each object in a plane, or for each object through the last stack axis.
+        A row for each plane and class, for each object in a plane, or for each object through
+        the last stack axis.
+    channel_axis : int, None or "auto"
+        An array's axis of channels. "auto" takes the axis that the image has and its labels lack.
     pixel_size : float or (height, width), optional
         In metres. By default, what the image's file says.
+    class_names : mapping of int to str, optional
+        A name for each label.
 
     Returns
     -------
     rows : list of dict
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from napari_fewshot import measure
+    >>> labels = np.zeros((20, 20), int)
+    >>> labels[5:15, 5:15] = 1
+    >>> (row,) = measure(labels * 7, labels, pixel_size=0.5e-6)
+    >>> row["count"], row["area"], row["unit"], row["mean_intensity"]
+    (1, 25.0, 'micrometer²', 7.0)
     """
-    return table_of(
-        [_measure(*as_pair(image, labels, channel_axis, pixel_size), by, {})], class_names or {}
-    )
+    pair = as_pair(image, labels, channel_axis, pixel_size)
+    return table_of([_measure(*pair, by, class_names or {}, {})])
 
 
 def measure_files(
-    files: Sequence[Path], folder: Path, by: Grouping, pixel_size: PixelSize
+    sources: Sequence[Source],
+    folder: Path,
+    by: Grouping,
+    pixel_size: PixelSizeLike,
+    class_names: Mapping[int, str],
 ) -> tuple[list[Measurements], list[str]]:
-    """Each file's mask is in `folder`, named as a run or a project names it. Also returns why any file failed."""
-    if any(file.parent.resolve() == folder.resolve() for file in files):
+    """Measure each image with its mask in `folder`. Also returns why any of them failed."""
+    if any(source.path.parent.resolve() == folder.resolve() for source in sources):
         raise FewshotError(
-            f"{folder} holds the images. Name the folder of their masks, such as {folder / SUBFOLDER}."
+            f"{folder} holds the images. "
+            f"Name the folder of their masks, such as {folder / SUBFOLDER}."
         )
-    measured, errors = [], []
-    masks: dict[str, list[Path]] = {}
-    for mask in list_images(folder):
-        masks.setdefault(stem_of(mask), []).append(mask)
-    for done, (file, stem) in enumerate(result_stems(files).items()):
-        report("Files", done, len(files))
+    finder = MaskFinder(folder, sources)
+    measured = []
+    errors = []
+    for done, source in enumerate(sources):
+        report("Files", done, len(sources))
         try:
-            if len(found := masks.get(file.name) or masks.get(stem, [])) != 1:
-                raise FewshotError(f"{folder} has {len(found) or 'no'} masks named {stem}.")
-            measured.append(
-                _measure(*as_pair(file, found[0], "auto", pixel_size), by, {"image": file.name})
-            )
+            labels = _read_mask(finder.find(source.path), finder.classes)
+            pair = as_pair(source.path, labels, "auto", pixel_size)
+            measured.append(_measure(*pair, by, class_names, {"image": source.path.name}))
         except FewshotError as error:
-            errors.append(about(file, error))
+            errors.append(with_file_name(source.path, error))
     return measured, errors
 
 
-def _measure(image: Planes, labels: Any, by: Grouping, columns: Row) -> Measurements:
+def _read_mask(path: Path, classes: Sequence[int]) -> Array:
+    """Read a mask, whose editor may have saved the classes as white or in colour."""
+    labels = as_labels(read_labels(path))
+    if not classes or labels.max() in classes:
+        return labels
+    is_colour = open_image(path, as_labels=True).channels > 1
+    return renumbered(labels, class_aliases(classes_in([labels]), classes, is_colour))
+
+
+def _measure(
+    image: Image, labels: LazyArray, by: Grouping, class_names: Mapping[int, str], columns: Row
+) -> Measurements:
     if by not in GROUPINGS:
         raise FewshotError(f"Cannot measure by {by!r}. Choose from: {', '.join(GROUPINGS)}.")
     image.check_fits(labels)
     planes = (
-        LabelledPlane(
-            index,
-            whole_numbers(np.ma.filled(np.asanyarray(labels[index]), 0)),
-            columns | {"plane": number},
-        )
-        for number, index in enumerate(image.indices())
+        LabelledPlane(plane, as_labels(load(labels, plane.index)), columns | {"plane": number})
+        for number, plane in enumerate(image.planes())
     )
-    return Measurements(image, planes, by)
+    return Measurements(image, planes, by, class_names)

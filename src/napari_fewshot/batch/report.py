@@ -1,116 +1,123 @@
-"""What a run leaves besides its masks: a table, and a contact sheet with the worst first."""
+"""What a run leaves besides its masks: a table and a contact sheet of the whole folder."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
-from typing import Any, Literal
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageOps
+from natsort import natsorted, ns
 
-from napari_fewshot.batch.ledger import Entry
-from napari_fewshot.images.axes import Index, Planes
-from napari_fewshot.images.contrast import render
-from napari_fewshot.images.labels import overlay
-from napari_fewshot.io.atomic import replacing
-from napari_fewshot.io.tables import write_csv
-from napari_fewshot.predictor import Predictor
+from napari_fewshot.batch.contact_sheet import Thumbnail, draft_contact_sheet
+from napari_fewshot.batch.outcome import Outcome
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.limits import MAX_CLASSES
+from napari_fewshot.io.deferred import ImageHeader
+from napari_fewshot.io.tables import to_csv
+from napari_fewshot.io.units import pixel_area
+from napari_fewshot.store.label_map import LabelMap
+from napari_fewshot.store.layout import CONTACT_SHEET, TABLE
+from napari_fewshot.store.provenance import NO_IMAGE, OwnedFile
+from napari_fewshot.store.records import Entry, Summary
+from napari_fewshot.store.store import Store
 
-TABLE, CONTACT_SHEET = "fewshot-results.csv", "fewshot-contact-sheet.jpg"
-
-_SIDE, _CAPTION, _COLUMNS = 224, 30, 8
-_MOST_THUMBNAILS = 200
-_LARGEST_SHOWN = 4096
-
-
-@dataclass(frozen=True)
-class Outcome:
-    source: Path
-    status: Literal["written", "already done", "kept", "failed"]
-    """A kept result was corrected or made by someone else, and was left alone."""
-    result: Path | None = None
-    entry: Entry = field(default_factory=Entry)
-    thumbnail: Path | None = None
-    error: str | None = None
-
-    @property
-    def tiling(self) -> str:
-        return (
-            ""
-            if self.entry.doubt is None
-            else "{} x {}".format(*self.entry.tile)
-            if self.entry.tile
-            else "whole"
-        )
+_Row = dict[str, object]
 
 
-def summarise(outcomes: Sequence[Outcome], output: Path) -> str:
-    count, tiled = (
-        Counter(each.status for each in outcomes),
-        sum(bool(each.entry.tile) for each in outcomes),
-    )
-    done = f", {count['already done']} already done" if count["already done"] else ""
-    tiles = f" {tiled} in tiles at the references' scale." if tiled else ""
-    return f"{count['written']} written to {output}, {count['kept']} kept, {count['failed']} failed{done}.{tiles}"
+def summary_of(labels: LabelMap) -> Summary:
+    """Count an image's pixels of each label, and find the doubt of its worst plane."""
+    counts: Counter[int] = Counter()
+    for key, block in labels.blocks.items():
+        values = block.labels(key.box.shape)
+        found, sizes = np.unique(values[values > 0], return_counts=True)
+        counts.update(dict(zip(found.tolist(), sizes.tolist(), strict=True)))
+    doubts = [labels.doubt(plane) for plane in labels.image.planes() if not labels.is_locked(plane)]
+    worst = max((doubt for doubt in doubts if doubt is not None), default=None)
+    return Summary(pixel_counts=counts, doubt=worst, is_corrected=labels.is_corrected)
 
 
-def write_thumbnail(
-    path: Path, image: Planes, labels: Any, plane: Index, predictor: Predictor
-) -> None:
-    """Of a very large plane, the middle."""
-    rows, columns = (
-        slice(max(n - _LARGEST_SHOWN, 0) // 2, (n + _LARGEST_SHOWN) // 2) for n in image.plane_shape
-    )
-    index = image.window(plane, (rows, columns))
-    shown = np.asarray(labels[index])
-    step = max(min(min(shown.shape) // 5, max(shown.shape) // _SIDE), 1)
-    pixels = image.read(index, predictor.settings.channels)[::step, ::step]
-    picture = overlay(
-        render(pixels, predictor.windows, predictor.mixing).rgb, shown[::step, ::step]
-    )
-    with replacing(path) as draft:
-        ImageOps.pad(Image.fromarray(picture), (_SIDE, _SIDE)).save(draft, "JPEG", quality=90)
+def write_report(store: Store, outcomes: Mapping[str, Outcome]) -> list[str]:
+    """Write the table and the contact sheet, and return anything that the user should know.
+
+    `outcomes` are this run's, by their entries' names. Earlier runs' images are listed too.
+    """
+    entries = {entry.id: entry for entry in store.entries if entry.location}
+    for entry in entries.values():
+        if entry.has_mask and entry.name not in outcomes:
+            _refresh_summary(store, entry)
+    listed = [entry for entry in entries.values() if entry.summary or entry.name in outcomes]
+    found = {label for entry in listed if entry.summary for label in entry.summary.pixel_counts}
+    # More values than there can be classes are no mask's.
+    classes = sorted({*store.choices.classes, *(found if len(found) <= MAX_CLASSES else ())})
+    rows = [_row(entry, outcomes.get(entry.name), classes) for entry in listed]
+    for name in outcomes.keys() - {entry.name for entry in listed}:
+        rows.append(_row(Entry(id=0, location=None, name=name), outcomes[name], classes))
+    table = to_csv(natsorted(rows, key=lambda row: str(row["file"]), alg=ns.PATH | ns.IGNORECASE))
+    thumbnails = [
+        Thumbnail(store.layout.thumbnail(entry), Path(entry.name).name, entry.summary.doubt)
+        for entry in listed
+        if entry.summary
+    ]
+    notices = [
+        _write(store, TABLE, lambda draft: draft.write_bytes(table)),
+        _write(store, CONTACT_SHEET, lambda draft: draft_contact_sheet(draft, thumbnails)),
+    ]
+    return [notice for notice in notices if notice]
 
 
-def write_report(output: Path, outcomes: Sequence[Outcome], classes: Sequence[int]) -> None:
-    if not outcomes:
+def _refresh_summary(store: Store, entry: Entry) -> None:
+    """Follow what was corrected since an earlier run. Its labels stay, whatever its mask is."""
+    path = store.layout.masks / (entry.mask_stem + entry.mask_suffix)
+    if not path.exists():
+        entry.summary = None
         return
-    rows = [
-        {
-            "file": str(each.source),
-            "result": each.result and each.result.name,
-            "status": each.status,
-        }
-        | {f"area_{value}": each.entry.areas.get(value) for value in classes}
-        | {
-            "unit": each.entry.unit,
-            "doubt": each.entry.doubt,
-            "tiling": each.tiling,
-            "error": each.error,
-        }
-        | {"note": each.entry.note}
-        for each in outcomes
-    ]
-    write_csv(output / TABLE, rows)
-    shown = [
-        (each, each.thumbnail) for each in outcomes if each.thumbnail and each.thumbnail.exists()
-    ]
-    shown = sorted(shown, key=lambda each: -(each[0].entry.doubt or 0))[:_MOST_THUMBNAILS]
-    size = (
-        _SIDE * max(min(len(shown), _COLUMNS), 1),
-        (_SIDE + _CAPTION) * max(-(-len(shown) // _COLUMNS), 1),
-    )
-    pen = ImageDraw.Draw(sheet := Image.new("RGB", size))
-    for number, (outcome, file) in enumerate(shown):
-        left, top = number % _COLUMNS * _SIDE, number // _COLUMNS * (_SIDE + _CAPTION)
-        with suppress(OSError), Image.open(file) as thumbnail:
-            sheet.paste(thumbnail, (left, top))
-        pen.text(
-            (left + 3, top + _SIDE + 1),
-            f"{outcome.source.name[-36:]}\ndoubt {outcome.entry.doubt or 0:.0%}",
-            spacing=1,
-        )
-    with replacing(output / CONTACT_SHEET) as draft:
-        sheet.save(draft, "JPEG", quality=88)
+    with suppress(FewshotError):
+        annotation, _ = store.open(entry)
+        if entry.summary is None:
+            entry.summary = summary_of(annotation)
+            store.database.save(entry)
+
+
+def _row(entry: Entry, outcome: Outcome | None, classes: Sequence[int]) -> _Row:
+    summary = None if outcome and outcome.error else entry.summary
+    if outcome is None:
+        status = "kept" if summary and summary.is_corrected else "already done"
+        result = entry.mask_stem + entry.mask_suffix
+        note = entry.header.note if entry.header else None
+        row: _Row = {"file": entry.name, "result": result, "status": status}
+    else:
+        note = outcome.note
+        row = {"file": entry.name, "result": outcome.result and outcome.result.name}
+        row["status"] = outcome.status
+    area, unit = _pixel_area(entry.header)
+    for label in classes:
+        row[f"area_{label}"] = summary.pixel_counts.get(label, 0) * area if summary else None
+    tiling = "{} x {}".format(*entry.tile_shape) if entry.tile_shape else "whole"
+    is_predicted = summary is not None and summary.doubt is not None
+    return row | {
+        "unit": unit if summary else "",
+        "doubt": summary.doubt if summary else None,
+        "tiling": tiling if is_predicted else "",
+        "error": outcome and outcome.error,
+        "note": note,
+    }
+
+
+def _pixel_area(header: ImageHeader | None) -> tuple[float, str]:
+    spacings = dict(header.axes) if header else {}
+    height = spacings.get("y")
+    width = spacings.get("x")
+    return pixel_area((height, width) if height and width else None)
+
+
+def _write(store: Store, name: str, draft: Callable[[Path], object]) -> str | None:
+    """Write a report, under the next free name if someone has changed the one that is there."""
+    first = store.layout.root / name
+    for number in count(1):
+        path = first if number == 1 else first.with_stem(f"{first.stem} {number}")
+        file = OwnedFile(path, NO_IMAGE, path.name)
+        if not store.provenance.is_foreign(file):
+            break
+    store.provenance.write(file, "", draft)
+    return None if path == first else f"Kept {first}, as it was edited. The new one is {path.name}."

@@ -3,198 +3,149 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from functools import cached_property, partial
+from contextlib import ExitStack
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from napari_fewshot.batch.inputs import find_inputs, result_stems, results_folder
-from napari_fewshot.batch.ledger import Entry, Ledger, version
-from napari_fewshot.batch.pieces import Here
-from napari_fewshot.batch.report import Outcome, write_report, write_thumbnail
-from napari_fewshot.core.errors import FewshotError, about, not_installed
-from napari_fewshot.core.progress import handing_over, report
-from napari_fewshot.images.axes import Index, Planes
-from napari_fewshot.images.labels import label_dtype
-from napari_fewshot.images.units import area_of_a_pixel
-from napari_fewshot.io.atomic import remove, replacing
-from napari_fewshot.io.image_file import ImageFile
-from napari_fewshot.io.polygons import check_can_save_polygons, save_polygons
-from napari_fewshot.io.reading import open_image, read_labels
-from napari_fewshot.segmenter import Segmenter
-
-if TYPE_CHECKING:
-    from napari_fewshot.batch.cluster import Cluster
-
-_LARGEST_UNCOMPRESSED = 32_000_000
+from napari_fewshot.batch.inputs import find_inputs, results_folder
+from napari_fewshot.batch.one_file import FileSegmenter
+from napari_fewshot.batch.outcome import Outcome
+from napari_fewshot.batch.report import write_report
+from napari_fewshot.core.errors import not_installed
+from napari_fewshot.core.identity import content_digest
+from napari_fewshot.core.image import Source
+from napari_fewshot.core.progress import report, watched_on_threads
+from napari_fewshot.io.arguments import PathLike
+from napari_fewshot.io.polygons import check_can_write_polygons
+from napari_fewshot.io.reading import source_of
+from napari_fewshot.methods import find_method
+from napari_fewshot.pipeline.executor import Executor, InProcess
+from napari_fewshot.pipeline.segmenter import Segmenter
+from napari_fewshot.store.layout import Layout
+from napari_fewshot.store.records import Location, StoredReference
+from napari_fewshot.store.store import Store
 
 
 def segment_files(
     segmenter: Segmenter,
-    inputs: str | os.PathLike[str] | Iterable[str | os.PathLike[str]],
-    output: str | os.PathLike[str],
+    inputs: PathLike | Iterable[PathLike],
+    output: PathLike,
     *,
     polygons: bool = False,
     scheduler: str | None = None,
 ) -> list[Outcome]:
-    """What `fewshot segment` does. Each outcome has a `source`, a `status`, and a `result` or an `error`."""
-    files = find_inputs(
-        [Path(inputs)] if isinstance(inputs, str | os.PathLike) else [Path(each) for each in inputs]
-    )
-    return list(
-        FolderRun(segmenter, results_folder(files, Path(output)), polygons, scheduler).segment(
-            files
-        )
-    )
+    """Segment files and folders into a folder of masks, as `fewshot segment` does.
+
+    A rerun skips what is done, and keeps every mask that was corrected.
+
+    Parameters
+    ----------
+    segmenter : Segmenter
+    inputs : path, or list of paths
+        Images, and folders of images.
+    output : path
+        The folder for the masks, a table and a contact sheet. napari can open it as a project.
+    polygons : bool
+        Whether to write GeoJSON too.
+    scheduler : str, optional
+        The address of a dask.distributed scheduler to spread the work over.
+
+    Returns
+    -------
+    outcomes : list of Outcome
+        One for each image, in order.
+
+    Examples
+    --------
+    >>> from napari_fewshot import fit, segment_files
+    >>> segmenter = fit([("lesions/1.jpg", "lesion-mask.png")])
+    >>> outcomes = segment_files(segmenter, ["lesions/2.jpg", "lesions/3.jpg"], "two-masks")
+    >>> [outcome.result.name for outcome in outcomes]
+    ['2.png', '3.png']
+    """
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    masks = [reference.labels for reference in segmenter.reference_files]
+    sources = find_inputs([Path(path) for path in paths], masks)
+    run = FolderRun(segmenter, results_folder(sources, Path(output)), polygons, scheduler)
+    return list(run.segment(sources))
 
 
-@dataclass(frozen=True)
 class FolderRun:
-    segmenter: Segmenter
-    output: Path
-    polygons: bool = False
-    scheduler: str | None = None
+    """Segments images into the store of an output folder."""
 
-    def segment(self, files: Sequence[Path]) -> Iterator[Outcome]:
-        """In order. The table and the contact sheet are written at the end, also of a run that is cut short."""
-        if self.polygons:
-            check_can_save_polygons()
-        stems = result_stems(files)
-        outcomes: list[Outcome] = []
+    def __init__(
+        self,
+        segmenter: Segmenter,
+        output: Path,
+        polygons: bool = False,
+        scheduler: str | None = None,
+    ) -> None:
+        self._segmenter = segmenter
+        self._layout = Layout(output, is_project=False)
+        self._polygons = polygons
+        self._scheduler = scheduler
+        self.notices: list[str] = []
+        """What the user should know about the folder as a whole, once the run has ended."""
+
+    def segment(self, sources: Sequence[Source]) -> Iterator[Outcome]:
+        """Yield each image's outcome in order. A run that is cut short still writes its table."""
+        if self._polygons:
+            check_can_write_polygons()
+        outcomes: dict[str, Outcome] = {}
         with ExitStack() as stack:
-            engine = (
-                stack.enter_context(self._connect(self.scheduler))
-                if self.scheduler
-                else Here(self.segmenter)
-            )
-            stack.callback(write_report, self.output, outcomes, self.segmenter.classes)
-            pool = stack.enter_context(ThreadPoolExecutor(engine.files_at_once))
-            in_watch = stack.enter_context(handing_over())
-            report("Files", 0, len(files))
-            apply = map if engine.files_at_once == 1 else pool.map
-            for outcome in apply(in_watch(partial(self._try, engine)), files, stems.values()):
-                outcomes.append(outcome)
+            executor = self._start_executor(stack)
+            store = stack.enter_context(Store(self._layout, sources))
+            links = store.link(sources)
+            self._note_choices(store)
+            stack.callback(self._write_report, store, outcomes)
+
+            files = FileSegmenter(self._segmenter, executor, store, self._polygons)
+            pool = stack.enter_context(ThreadPoolExecutor(executor.images_at_once))
+            segment = stack.enter_context(watched_on_threads(partial(files.segment, links)))
+            apply = map if executor.images_at_once == 1 else pool.map
+            report("Files", 0, len(sources))
+            for outcome in apply(segment, [source.path for source in sources]):
+                outcomes[str(outcome.source)] = outcome
                 yield outcome
-                report("Files", len(outcomes), len(files))
+                report("Files", len(outcomes), len(sources))
 
-    @cached_property
-    def _recipe(self) -> str:
-        return f"{self.segmenter.fingerprint} {self.polygons}"
-
-    def _connect(self, address: str) -> "Cluster":
+    def _start_executor(self, stack: ExitStack) -> Executor:
+        if not self._scheduler:
+            return InProcess(self._segmenter.predictor)
         if not find_spec("distributed"):
             raise not_installed("distributed", "A scheduler")
-        from napari_fewshot.batch.cluster import Cluster
+        from napari_fewshot.pipeline.cluster import Cluster
 
-        return Cluster(self.segmenter, address)
+        return stack.enter_context(Cluster(self._segmenter.predictor, self._scheduler))
 
-    def _try(self, engine: "Here | Cluster", source: Path, stem: str) -> Outcome:
-        from napari_fewshot.features.cache import without_caching
-
-        try:
-            with without_caching():
-                return self._segment(engine, source, stem)
-        except (FewshotError, OSError) as error:
-            return Outcome(source, "failed", error=about(source, error))
-
-    def _segment(self, engine: "Here | Cluster", source: Path, stem: str) -> Outcome:
-        ledger, recipe = Ledger(self.output, stem), f"{self._recipe} {version(source)}"
-        if ledger.is_finished(recipe):
-            result = self.output / next(iter(ledger.entry.checksums))
-            return Outcome(source, "already done", result, ledger.entry, ledger.thumbnail)
-        image = open_image(source)
-        is_too_high = image.result_suffix == ".png" and max(self.segmenter.classes) >= 2**16
-        result = self.output / (stem + (".tif" if is_too_high else image.result_suffix))
-        paths = [result, *[self.output / f"{stem}.geojson"] * self.polygons]
-        if not all(map(ledger.may_replace, paths)):
-            return self._keep(source, image, ledger, *paths)
-        self.segmenter.check(image.planes)
-        labels, entry, worst = self._predict(engine, source, image.planes)
-        with ExitStack() as stack:
-            drafts = {path: stack.enter_context(replacing(path)) for path in paths}
-            image.write_result(drafts[result], labels)
-            if self.polygons:
-                save_polygons(
-                    drafts[paths[1]], labels, image, self.segmenter.class_names, drafts[result]
-                )
-            write_thumbnail(ledger.thumbnail, image.planes, labels, worst, self.segmenter.predictor)
-            if not all(map(ledger.may_replace, paths)):  # Corrected in the meantime.
-                for draft in drafts.values():
-                    remove(draft)
-                return self._keep(source, image, ledger, *paths)
-            ledger.record(
-                entry.model_copy(update={"recipe": recipe, "note": image.left_out}), drafts
-            )
-        return Outcome(source, "written", result, ledger.entry, ledger.thumbnail)
-
-    def _keep(
-        self,
-        source: Path,
-        image: ImageFile,
-        ledger: Ledger,
-        mask: Path,
-        polygons: Path | None = None,
-    ) -> Outcome:
-        """The table and the polygons follow a corrected mask."""
-        kept, labels = polygons if polygons and ledger.may_replace(mask) else mask, None
-        with suppress(FewshotError):  # It may be anyone's file.
-            labels = np.ma.filled(read_labels(mask), 0)
-        if labels is None or labels.shape != image.planes.shape:
-            return Outcome(source, "kept", kept)
-        if polygons and ledger.may_replace(polygons):
-            with replacing(polygons) as draft:
-                save_polygons(draft, labels, image, self.segmenter.class_names)
-                ledger.record(ledger.entry.model_copy(update={"recipe": ""}), {polygons: draft})
-        return Outcome(source, "kept", kept, self._entry(image.planes, self._count(labels)))
-
-    def _count(self, labels: Any) -> NDArray[np.intp]:
-        return np.array([np.count_nonzero(labels == value) for value in self.segmenter.classes])
-
-    def _entry(self, planes: Planes, counts: NDArray[Any], **more: Any) -> Entry:
-        area, unit = area_of_a_pixel(planes.pixel_size)
-        return Entry(
-            areas=dict(zip(self.segmenter.classes, (counts * area).tolist(), strict=True)),
-            unit=unit,
-            **more,
-        )
-
-    def _predict(
-        self, engine: "Here | Cluster", source: Path, planes: Planes
-    ) -> tuple[Any, Entry, Index]:
-        """The labels, their figures, and the most doubtful plane."""
-        classes, tile = self.segmenter.classes, engine.tile_for(source, planes)
-        labels, counts = _empty_labels(planes.shape, label_dtype(classes)), np.zeros(len(classes))
-        doubts: dict[tuple[Any, ...], list[tuple[float, float]]] = {}
-        for piece in engine.pieces(source, planes, tile):
-            rows = slice(piece.top, piece.top + len(piece.labels))
-            labels[planes.window(piece.plane, (rows, slice(None)))] = piece.labels
-            counts += (found := self._count(piece.labels))
-            doubts.setdefault(piece.plane[:-2], []).append((piece.doubt, found.sum() + 1))
-            if len(planes) > 1 and not tile:
-                report("Planes", len(doubts), len(planes))
-        means = {
-            at: float(np.average(np.array(e)[:, 0], weights=np.array(e)[:, 1]))
-            for at, e in doubts.items()
+    def _note_choices(self, store: Store) -> None:
+        """Note how these results are made, so that the window can go on from there."""
+        segmenter = self._segmenter
+        choices = store.choices
+        settings = find_method(segmenter.method).settings
+        preset = {"preset": segmenter.settings["preset"]}
+        usual = settings.checked(preset).with_preset(on_cuda=False).model_dump(mode="json")
+        changed = {
+            name: value for name, value in segmenter.settings.items() if value != usual[name]
         }
-        worst = max(means, key=means.__getitem__)
-        return (
-            labels,
-            self._entry(planes, counts, doubt=means[worst], tile=tile),
-            (*worst, slice(None), slice(None)),
+        choices.method = segmenter.method
+        choices.options = preset | changed
+        choices.threshold = segmenter.threshold
+        choices.class_names = choices.class_names | segmenter.class_names
+        choices.classes = segmenter.classes
+        choices.references = tuple(
+            StoredReference(
+                image=Location.of(files.image, self._layout.folder),
+                identity=content_digest(source_of(files.image).files),
+                labels=Location.of(files.labels, self._layout.folder),
+                kind=files.kind,
+            )
+            for files in segmenter.reference_files
+            if files.image.exists()
         )
+        store.save_choices()
 
-
-def _empty_labels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    """Labels compress a hundredfold, so a scene's fit in memory."""
-    if np.prod(shape) <= _LARGEST_UNCOMPRESSED:
-        return np.zeros(shape, dtype)
-    import zarr
-
-    return zarr.zeros(
-        shape, dtype=dtype, chunks=(*[1] * (len(shape) - 2), 512, min(shape[-1], 4096))
-    )
+    def _write_report(self, store: Store, outcomes: dict[str, Outcome]) -> None:
+        if outcomes:
+            self.notices += write_report(store, outcomes)

@@ -8,25 +8,30 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from napari_fewshot.cli.options import (
+    PATH,
     class_names_option,
     given,
     grouping_option,
     method_options,
-    reference_option,
+    reference_options,
     setting_options,
     threshold_option,
 )
 from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.io.archive import check_can_replace
 from napari_fewshot.io.atomic import check_can_write_in, write_atomically
 from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 
 if TYPE_CHECKING:
-    from napari_fewshot.segmenter import Segmenter
+    from napari_fewshot.objects.measurements import Grouping
+    from napari_fewshot.pipeline.segmenter import Segmenter
 
-_PATH = click.Path(path_type=Path)
 _References = tuple[tuple[Path, Path], ...]
+_ClassNames = tuple[tuple[int, str], ...]
+
+_WHY_KEPT = "it was edited, or made elsewhere. Delete it to get a new result."
 
 
 @click.group(
@@ -36,21 +41,21 @@ _References = tuple[tuple[Path, Path], ...]
 @click.version_option(package_name="napari-fewshot")
 def main() -> None:
     """Label one or a few images and get the rest segmented."""
-    atexit.register(
-        gc.freeze
-    )  # Else Python spends most of a second on PyTorch's objects as it ends.
+    # Else Python spends most of a second on PyTorch's objects as it ends.
+    atexit.register(gc.freeze)
 
 
 @main.command()
 @click.option(
-    "-o", "--output", type=_PATH, default="fewshot-demo", help="Where to write, if no window opens."
+    "-o", "--output", type=PATH, default="fewshot-demo", help="Where to write, if no window opens."
 )
 @click.option("--no-window", is_flag=True, help="Write files even if there is a display.")
 def demo(output: Path, no_window: bool) -> None:
     """Segment a sample, in napari or into files."""
     from napari_fewshot.cli.demo import why_no_window, write_demo
 
-    if reason := "--no-window was given" if no_window else why_no_window():
+    reason = "--no-window was given" if no_window else why_no_window()
+    if reason:
         with progress_bars():
             written = write_demo(output)
         click.echo(f"No window, as {reason}. Wrote {' and '.join(map(str, written))}.")
@@ -64,7 +69,7 @@ def demo(output: Path, no_window: bool) -> None:
 @click.option(
     "-o",
     "--output",
-    type=_PATH,
+    type=PATH,
     default="samples",
     show_default=True,
     metavar="DIR",
@@ -75,13 +80,14 @@ def samples(output: Path) -> None:
     from napari_fewshot.sample.files import write_samples
 
     write_samples(output)
-    click.echo(f"Wrote {output}: {', '.join(sorted(each.name for each in output.iterdir()))}.")
+    names = sorted(file.name for file in output.iterdir())
+    click.echo(f"Wrote {output}: {', '.join(names)}.")
 
 
 @main.command()
-@reference_option(required=True)
+@reference_options(required=True)
 @click.option(
-    "-o", "--output", type=_PATH, required=True, metavar="FILE", help="The segmenter to write."
+    "-o", "--output", type=PATH, required=True, metavar="FILE", help="The segmenter to write."
 )
 @threshold_option
 @class_names_option
@@ -89,6 +95,7 @@ def samples(output: Path) -> None:
 def fit(references: _References, output: Path, **options: Any) -> None:
     """Learn from references, and save the segmenter."""
     _check_output(output, ".fewshot")
+    check_can_replace(output, "segmenter")
     with progress_bars():
         segmenter = _segmenter(references, None, **options)
     segmenter.save(output)
@@ -96,13 +103,13 @@ def fit(references: _References, output: Path, **options: Any) -> None:
 
 
 @main.command()
-@click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
-@reference_option(required=False)
+@click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
+@reference_options(required=False)
 @click.option(
-    "--model", type=_PATH, metavar="FILE", help="A saved segmenter, in place of references."
+    "--model", type=PATH, metavar="FILE", help="A saved segmenter, in place of references."
 )
 @click.option(
-    "-o", "--output", type=_PATH, required=True, metavar="DIR", help="The folder for the results."
+    "-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder for the results."
 )
 @click.option("--polygons", is_flag=True, help="Also write GeoJSON, for QGIS or QuPath.")
 @click.option(
@@ -120,42 +127,48 @@ def segment(
     scheduler: str | None,
     **options: Any,
 ) -> None:
-    """Segment files and folders. Each result is DIR/<input's stem>, in a format that suits it. A rerun resumes."""
-    from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
-    from napari_fewshot.batch.report import summarise
+    """Segment files and folders into DIR. A rerun resumes, and keeps your corrections.
+
+    Each result is DIR/<input's stem>, in a format that suits it. To review and correct the
+    results, open DIR as a project in napari.
+    """
+    from napari_fewshot.batch.inputs import describe_other_files, find_inputs, results_folder
+    from napari_fewshot.batch.outcome import summarise
     from napari_fewshot.batch.run import FolderRun
 
     if bool(references) == bool(model):
         raise FewshotError(
             "Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE)."
         )
-    files = find_inputs(inputs, [labels for _, labels in references])
-    output, outcomes = results_folder(files, output), []
+    sources = find_inputs(inputs, [labels for _, labels in references])
+    output = results_folder(sources, output)
+    outcomes = []
     with progress_bars() as say:
         segmenter = _segmenter(references, model, **options)
-        say(f"Using {_describe(segmenter)}. {of_other_types(inputs)}".strip())
-        for outcome in FolderRun(segmenter, output, polygons, scheduler).segment(files):
+        say(f"Using {_describe(segmenter)}. {describe_other_files(inputs)}".strip())
+        run = FolderRun(segmenter, output, polygons, scheduler)
+        for outcome in run.segment(sources):
             outcomes.append(outcome)
             if outcome.error:
                 say(f"Error: {outcome.error}")
             elif outcome.status == "kept":
-                say(
-                    f"Kept {outcome.result}: it was edited, or made elsewhere. Delete it to get a new result."
-                )
-            elif outcome.entry.note:
-                say(outcome.entry.note)
+                say(f"Kept {outcome.result}: {_WHY_KEPT}")
+            if outcome.note:
+                say(outcome.note)
+        for notice in run.notices:
+            say(notice)
     click.echo(summarise(outcomes, output))
     if any(outcome.error for outcome in outcomes):
         raise SystemExit(1)
 
 
 @main.command()
-@click.argument("inputs", nargs=-1, required=True, type=_PATH, metavar="INPUT...")
+@click.argument("inputs", nargs=-1, required=True, type=PATH, metavar="INPUT...")
 @click.option(
-    "--masks", type=_PATH, required=True, metavar="DIR", help="The folder with their masks."
+    "--masks", type=PATH, required=True, metavar="DIR", help="The folder with their masks."
 )
 @click.option(
-    "-o", "--output", type=_PATH, required=True, metavar="FILE", help="The CSV file to write."
+    "-o", "--output", type=PATH, required=True, metavar="FILE", help="The CSV file to write."
 )
 @click.option(
     "--pixel-size",
@@ -170,31 +183,33 @@ def measure(
     masks: Path,
     output: Path,
     pixel_size: float | None,
-    by: Any,
-    class_names: Any,
+    by: "Grouping",
+    class_names: _ClassNames,
 ) -> None:
     """Make a table of counts, areas and intensities from masks."""
     from napari_fewshot.batch.inputs import find_inputs
     from napari_fewshot.batch.measuring import measure_files
-    from napari_fewshot.images.measurements import table_of
     from napari_fewshot.io.tables import write_csv
+    from napari_fewshot.objects.measurements import table_of
 
     _check_output(output, ".csv")
+    sources = find_inputs(inputs)
     with progress_bars() as say:
-        measured, errors = measure_files(find_inputs(inputs), masks, by, pixel_size)
+        measured, errors = measure_files(sources, masks, by, pixel_size, dict(class_names))
         for error in errors:
             say(f"Error: {error}")
     if measured:
-        write_csv(output, rows := table_of(measured, dict(class_names)))
+        rows = table_of(measured)
+        write_csv(output, rows)
         click.echo(
-            f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(measured) + len(errors)} images."
+            f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(sources)} images."
         )
     if errors:
         raise SystemExit(1)
 
 
 @main.command()
-@click.argument("dataset", type=_PATH)
+@click.argument("dataset", type=PATH)
 @click.option(
     "--shots",
     type=click.IntRange(1),
@@ -215,7 +230,7 @@ def measure(
 @click.option(
     "--fold", type=click.IntRange(0, 3), default=0, show_default=True, help="Of COCO-20i."
 )
-@click.option("--json", "json_file", type=_PATH, metavar="FILE", help="Also write the scores here.")
+@click.option("--json", "json_file", type=PATH, metavar="FILE", help="Also write the scores here.")
 @method_options
 def evaluate(
     dataset: Path,
@@ -227,11 +242,15 @@ def evaluate(
     method: str | None,
     **options: Any,
 ) -> None:
-    """Score a method. DATASET has images/ and masks/, or is a published data set. An interrupted run resumes."""
+    """Score a method. An interrupted run resumes.
+
+    DATASET has images/ and masks/, or is a published data set.
+    """
     from napari_fewshot.evaluation import run
 
     if json_file:
         _check_output(json_file, ".json")
+        _check_holds_scores(json_file)
     with progress_bars():
         scores = run.evaluate(
             dataset,
@@ -248,9 +267,9 @@ def evaluate(
 
 
 @main.command()
-@click.argument("dataset", type=_PATH)
+@click.argument("dataset", type=PATH)
 @click.option(
-    "-o", "--output", type=_PATH, default="pretrained.fewshot", show_default=True, metavar="FILE"
+    "-o", "--output", type=PATH, default="pretrained.fewshot", show_default=True, metavar="FILE"
 )
 @click.option(
     "--steps", metavar="VALUE", help=f"Batches of four episodes.  [default: {PRETRAINING_STEPS}]"
@@ -270,9 +289,12 @@ def evaluate(
 )
 def pretrain(dataset: Path, output: Path, **options: Any) -> None:
     """Meta-train MPA, as a start for adapting. DATASET has images/ and masks/."""
-    from napari_fewshot import pretraining
+    from napari_fewshot.evaluation import pretraining
 
     _check_output(output, ".fewshot")
+    check_can_replace(output, "pretrained start")
+    if options["start"] and Path(options["start"]).resolve() == output.resolve():
+        raise FewshotError(f"{output} is the start itself. Choose another name.")
     with progress_bars():
         pretraining.pretrain(dataset, output, given(options))
     click.echo(f"Saved {output}. Adapt from it with --method mpa --start and this file.")
@@ -283,10 +305,10 @@ def _segmenter(
     model: Path | None,
     method: str | None,
     threshold: float | None,
-    class_names: Any,
+    class_names: _ClassNames,
     **options: Any,
 ) -> "Segmenter":
-    from napari_fewshot.segmenter import fit, load
+    from napari_fewshot.pipeline.fitting import fit, load
 
     segmenter = (
         load(model, **given(options))
@@ -307,7 +329,18 @@ def _describe(segmenter: "Segmenter") -> str:
 
 
 def _check_output(output: Path, suffix: str) -> None:
-    """A slip of the shell's completion must not cost an image or a mask, nor a folder a finished run."""
+    """Refuse a name that a slip of the shell's completion may have given, before any work."""
     if output.is_dir() or (output.exists() and output.suffix != suffix):
         raise FewshotError(f"{output} exists and is not a {suffix} file. Choose another name.")
     check_can_write_in(output.parent)
+
+
+def _check_holds_scores(file: Path) -> None:
+    """Refuse to replace any JSON file but earlier scores, as it may be a data set's own."""
+    from napari_fewshot.evaluation.run import Report
+
+    try:
+        if file.exists() and file.stat().st_size:
+            Report.model_validate_json(file.read_bytes())
+    except ValueError:
+        raise FewshotError(f"{file} exists and holds no scores. Choose another name.") from None

@@ -1,22 +1,24 @@
-"""The demo where no window can open."""
+"""Run the demo into files, where no window can open."""
 
 import os
 import sys
 from importlib.util import find_spec
-from io import BytesIO
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from napari_fewshot.images.labels import overlay
-from napari_fewshot.io.atomic import write_atomically
+from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.colours import overlay
 from napari_fewshot.io.writing import write_labels
+from napari_fewshot.pipeline.fitting import fit
 from napari_fewshot.sample import coins
-from napari_fewshot.segmenter import fit
+
+_ROWS = 3
 
 
 def why_no_window() -> str | None:
+    """Say why napari cannot open here, or return None if it can."""
     if sys.platform == "linux" and not (
         os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
     ):
@@ -30,13 +32,12 @@ def write_demo(folder: Path) -> tuple[Path, Path]:
     """Write the sample's masks, and a picture of them in which the reference comes first."""
     stack, labels = coins()
     labels[1:] = fit([(stack, labels)]).predict(stack[1:])
-    masks, picture = folder / "coins-labels.tif", folder / "coins-overlay.png"
+    masks = folder / "coins-labels.tif"
+    picture = folder / "coins-overlay.png"
     write_labels(masks, labels)
 
     tiles = overlay(np.repeat(stack[..., None], 3, axis=-1), labels)
-    content = BytesIO()
-    Image.fromarray(np.vstack([np.hstack(list(row)) for row in np.split(tiles, 3)])).save(
-        content, "PNG"
-    )
-    write_atomically(picture, content.getvalue())
+    sheet = np.vstack([np.hstack(list(row)) for row in np.split(tiles, _ROWS)])
+    with replacing(picture) as draft:
+        Image.fromarray(sheet).save(draft, "PNG")
     return masks, picture

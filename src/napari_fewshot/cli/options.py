@@ -1,4 +1,4 @@
-"""Command-line options, made from the methods' settings."""
+"""The options that several subcommands share. Most are made from the methods' settings."""
 
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
@@ -6,31 +6,15 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from napari_fewshot.images.examples import LABEL_KINDS
-from napari_fewshot.images.measurements import GROUPINGS
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.methods.settings import Settings
+from napari_fewshot.objects.measurements import GROUPINGS
+from napari_fewshot.pipeline.references import LABEL_KINDS
 
 _Command = Callable[..., None]
+_Decorator = Callable[[_Command], _Command]
 
-
-def reference_option(*, required: bool) -> Callable[[_Command], _Command]:
-    kind = click.option(
-        "--label-kind", type=click.Choice(LABEL_KINDS), help="What the labels are.  [default: auto]"
-    )
-    pairs = click.option(
-        "-r",
-        "--reference",
-        "references",
-        type=click.Path(path_type=Path),
-        nargs=2,
-        multiple=True,
-        required=required,
-        metavar="IMAGE LABELS",
-        help="An image and its labels. Repeat for more.",
-    )
-    return lambda command: pairs(kind(command))
-
+PATH = click.Path(path_type=Path)
 
 class_names_option = click.option(
     "--class-name",
@@ -42,7 +26,7 @@ class_names_option = click.option(
 )
 threshold_option = click.option(
     "--threshold",
-    type=click.FloatRange(0, 1, True, True),
+    type=click.FloatRange(0, 1, min_open=True, max_open=True),
     help="The probability that a class needs.  [default: 0.5]",
 )
 grouping_option = click.option(
@@ -50,24 +34,40 @@ grouping_option = click.option(
     type=click.Choice(GROUPINGS),
     default="classes",
     show_default=True,
-    help="A row for each plane and class, each object in a plane, or each object through a z-stack.",
+    help="A row for each plane and class, each object in a plane, or each object in a z-stack.",
 )
+
+
+def reference_options(*, required: bool) -> _Decorator:
+    """Add -r and --label-kind."""
+    pairs = click.option(
+        "-r",
+        "--reference",
+        "references",
+        type=PATH,
+        nargs=2,
+        multiple=True,
+        required=required,
+        metavar="IMAGE LABELS",
+        help="An image and its labels. Repeat for more.",
+    )
+    kind = click.option(
+        "--label-kind", type=click.Choice(LABEL_KINDS), help="What the labels are.  [default: auto]"
+    )
+    return lambda command: pairs(kind(command))
 
 
 def method_options(command: _Command) -> _Command:
     """Add --method, and every method's settings."""
+    names = [name for method in METHODS.values() for name in method.settings.model_fields]
     choice = click.option(
         "--method", type=click.Choice(list(METHODS)), help=f"[default: {DEFAULT_METHOD}]"
     )
-    return choice(
-        setting_options(name for each in METHODS.values() for name in each.settings.model_fields)(
-            command
-        )
-    )
+    return choice(setting_options(names)(command))
 
 
-def setting_options(names: Iterable[str]) -> Callable[[_Command], _Command]:
-    """The values stay text here, and the settings class checks them."""
+def setting_options(names: Iterable[str]) -> _Decorator:
+    """Add a flag for each setting. Its value stays text, which the settings class checks."""
 
     def add(command: _Command) -> _Command:
         for name in reversed(dict.fromkeys(names)):
@@ -78,25 +78,25 @@ def setting_options(names: Iterable[str]) -> Callable[[_Command], _Command]:
 
 
 def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Keep the options that the user typed."""
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _setting_option(name: str) -> Callable[[_Command], _Command]:
-    owners = {
-        key: method.settings
-        for key, method in METHODS.items()
-        if name in method.settings.model_fields
+def _setting_option(name: str) -> _Decorator:
+    fields = {
+        method: settings.model_fields[name]
+        for method in METHODS
+        if name in (settings := METHODS[method].settings).model_fields
     }
-    field = Settings.model_fields.get(name) or next(iter(owners.values())).model_fields[name]
-    scope = "" if name in Settings.model_fields else f"({', '.join(owners)}) "
+    field = Settings.model_fields.get(name) or next(iter(fields.values()))
+    scope = "" if name in Settings.model_fields else f"({', '.join(fields)}) "
+    text = f"{scope}{field.description}"
     flag = name.replace("_", "-")
     if field.annotation is bool:
-        return click.option(
-            f"--{flag}/--no-{flag}", default=None, help=f"{scope}{field.description}"
-        )
-    annotations = (settings.model_fields[name].annotation for settings in owners.values())
-    choices = dict.fromkeys(
-        value for each in annotations if get_origin(each) is Literal for value in get_args(each)
-    )
+        return click.option(f"--{flag}/--no-{flag}", default=None, help=text)
+    choices: dict[str, None] = {}
+    for declared in fields.values():
+        if get_origin(declared.annotation) is Literal:
+            choices |= dict.fromkeys(get_args(declared.annotation))
     metavar = f"[{'|'.join(choices)}]" if choices else "VALUE"
-    return click.option(f"--{flag}", metavar=metavar, help=f"{scope}{field.description}")
+    return click.option(f"--{flag}", metavar=metavar, help=text)

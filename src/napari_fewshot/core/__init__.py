@@ -1,1 +1,1 @@
-"""The types that every other part shares. They need NumPy alone."""
+"""The types that every other part shares. They need no file, network or window."""

@@ -1,6 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,18 +15,29 @@ Labels = NDArray[np.integer[Any]]
 RGBImage = NDArray[np.uint8]
 """(height, width, 3)"""
 NamedArrays = Mapping[str, Array]
+Index = tuple[int | slice, ...]
 Shape = tuple[int, ...]
 PlaneShape = tuple[int, int]
 """(height, width)"""
 
 
 class LazyArray(Protocol):
-    """Anything with NumPy's indexing, such as a dask or zarr array. Only what is indexed is read."""
+    """Anything with NumPy's indexing, such as a dask array. Only what is indexed is read."""
 
     @property
-    def shape(self) -> Shape: ...
+    def shape(self) -> Shape:
+        """The size of each axis."""
 
     @property
-    def dtype(self) -> np.dtype[Any]: ...
+    def dtype(self) -> np.dtype[Any]:
+        """The number type."""
 
     def __getitem__(self, index: Any, /) -> Any: ...
+
+
+def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
+    """Join arrays along an axis, and keep any masks."""
+    if any(np.ma.is_masked(array) for array in arrays):
+        masked: Array = np.ma.concatenate(arrays, axis)  # type: ignore[no-untyped-call]
+        return masked
+    return np.concatenate(arrays, axis)

@@ -1,28 +1,40 @@
-"""Run a data set's episodes. The method gets arrays only: no query's mask, and no name."""
+"""Run a data set's episodes. The method never gets a query's mask."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from time import perf_counter
-from typing import Any
 
+from pydantic import JsonValue
+
+from napari_fewshot.core.arrays import Array, Mask
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.image import Image
 from napari_fewshot.core.progress import report
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import Episode, list_episodes
 from napari_fewshot.evaluation.journal import Journal
-from napari_fewshot.evaluation.published import open_dataset
-from napari_fewshot.evaluation.scores import Summary, Tally, summarise
-from napari_fewshot.images.axes import Planes
-from napari_fewshot.segmenter import fit, resolve_settings
+from napari_fewshot.evaluation.published import PublishedDataset, open_dataset
+from napari_fewshot.evaluation.scores import EpisodeResult, Summary, summarise
+from napari_fewshot.methods.settings import Settings
+from napari_fewshot.pipeline.fitting import fit
+from napari_fewshot.pipeline.predictor import resolve_settings
+
+Predict = Callable[[Image], Array]
+Learn = Callable[[list[tuple[Image, Mask]]], Predict]
+"""Takes pairs of an image and its mask, and returns the function that segments an image."""
 
 
 class ClassReport(Summary):
+    """The scores of one class."""
+
     name: str
 
 
 class Report(Summary):
+    """The scores of a whole evaluation, and how it was run."""
+
     method: str
-    settings: dict[str, Any]
+    settings: dict[str, JsonValue]
     device: str
     shots: int
     classes: list[ClassReport]
@@ -31,73 +43,81 @@ class Report(Summary):
 def evaluate(
     folder: Path,
     method: str,
-    options: Mapping[str, Any],
+    options: Mapping[str, object],
     *,
     shots: int = 1,
     limit: int | None = None,
     seed: int = 0,
     fold: int = 0,
 ) -> Report:
+    """Score a method on a labelled folder. An interrupted evaluation resumes where it stopped."""
     dataset = open_dataset(folder, fold)
-    if type(dataset) is not Dataset:
+    if isinstance(dataset, PublishedDataset):
         options = {"tiling": "whole", **options}  # As in the papers.
     episodes = list_episodes(dataset, shots, limit, seed)
     settings, device = resolve_settings(method, options)
-    named = [
-        Path(value) for value in settings.model_dump().values() if isinstance(value, str | Path)
-    ]
-    local_weights = [path.stat().st_mtime_ns for path in named if path.exists()]
     journal = Journal(
-        dataset.version(), method, settings.model_dump(), local_weights, device.description
+        dataset.version(), method, settings.model_dump(), _file_dates(settings), device.description
     )
 
-    tallies: dict[tuple[int, str], list[Tally]] = {}
+    def learn(references: list[tuple[Image, Mask]]) -> Predict:
+        return fit(references, method, **options).predict  # type: ignore[arg-type]
+
+    results: dict[tuple[int, str], list[EpisodeResult]] = {}
     for done, episode in enumerate(episodes):
         report("Episodes", done, len(episodes))
-        if (tally := journal.recall(episode)) is None:
-            tally = run_episode(
-                dataset, episode, lambda references: fit(references, method, **options).predict
-            )
-            journal.record(episode, tally)
-        tallies.setdefault((episode.class_number, episode.class_name), []).append(tally)
+        result = journal.recall(episode)
+        if result is None:
+            result = run_episode(dataset, episode, learn)
+            journal.record(episode, result)
+        results.setdefault((episode.class_number, episode.class_name), []).append(result)
     journal.discard()
 
+    classes = [
+        ClassReport(name=name, **summarise([class_results]).model_dump())
+        for (_, name), class_results in results.items()
+    ]
     return Report(
-        **summarise(list(tallies.values())).model_dump(),
+        **summarise(list(results.values())).model_dump(),
         method=method,
         settings=settings.model_dump(mode="json"),
         device=device.description,
         shots=shots,
-        classes=[
-            ClassReport(name=name, **summarise([each]).model_dump())
-            for (_, name), each in tallies.items()
-        ],
+        classes=classes,
     )
 
 
-def run_episode(
-    dataset: Dataset, episode: Episode, learn: Callable[[Any], Callable[[Planes], Any]]
-) -> Tally:
-    """`learn` takes the pairs of image and mask, and returns the function that segments an image."""
+def run_episode(dataset: Dataset, episode: Episode, learn: Learn) -> EpisodeResult:
+    """Learn from an episode's references, and score and time the result on its other images."""
     from napari_fewshot.features.cache import embeddings
 
-    references = [dataset.read(key, episode.label) for key in episode.references]
-    for key, (_, mask) in zip(episode.references, references, strict=True):
-        if not mask.any():
-            raise FewshotError(
-                f"The mask of reference {key} has no pixel of value {episode.label}."
-            )
+    references = [_read_reference(dataset, key, episode.label) for key in episode.references]
     start = perf_counter()
     predict = learn(references)
-    tally = Tally(fit_seconds=perf_counter() - start)
+    result = EpisodeResult(fit_seconds=perf_counter() - start)
     for number, key in enumerate(episode.queries + episode.absent):
         image, truth = dataset.read(key, episode.label)
-        computed, start = embeddings.computed, perf_counter()
-        found = predict(image) > 0
-        if embeddings.computed > computed:
-            tally.image_seconds.append(perf_counter() - start)
+        encoded_before = embeddings.computed
+        start = perf_counter()
+        predicted = predict(image) > 0
+        if embeddings.computed > encoded_before:  # A cached image would flatter the time.
+            result.image_seconds.append(perf_counter() - start)
         if number < len(episode.queries):
-            tally.count(found, truth)
+            result.add_query(predicted, truth)
         else:
-            tally.false_areas.append(float(found.mean()))
-    return tally
+            result.false_areas.append(float(predicted.mean()))
+    return result
+
+
+def _read_reference(dataset: Dataset, key: str, label: int) -> tuple[Image, Mask]:
+    image, mask = dataset.read(key, label)
+    if not mask.any():
+        raise FewshotError(f"The mask of reference {key} has no pixel of value {label}.")
+    return image, mask
+
+
+def _file_dates(settings: Settings) -> list[int]:
+    """Return when the files that the settings name, such as local weights, were last changed."""
+    values = settings.model_dump().values()
+    paths = [Path(value) for value in values if isinstance(value, str | Path)]
+    return [path.stat().st_mtime_ns for path in paths if path.exists()]

@@ -1,40 +1,46 @@
-"""PATNet's protocol: overlaps and unions at 400 x 400, pooled over a class's episodes."""
+"""Score episodes as PATNet does: at 400 x 400, with each class's pixels pooled before dividing."""
 
 from collections.abc import Sequence
+from itertools import chain
 from statistics import fmean, median
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import BaseModel
 
-from napari_fewshot.images.labels import resize_mask
+from napari_fewshot.core.arrays import Mask
+from napari_fewshot.core.labels import resize_mask
 
-_SHAPE = (400, 400)
+_SCORED_SHAPE = (400, 400)
 
 
-class Tally(BaseModel):
-    """What one episode measured."""
+class EpisodeResult(BaseModel):
+    """What one episode measured. The pixel counts are summed over its queries."""
 
-    overlap: int = 0
+    intersection: int = 0
     union: int = 0
     pixels: int = 0
     false_areas: list[float] = []
+    """For each image that lacks the class, the share that was marked."""
     fit_seconds: float = 0
     image_seconds: list[float] = []
 
-    def count(self, found: NDArray[np.bool_], truth: NDArray[np.bool_]) -> None:
-        found, truth = resize_mask(found, _SHAPE), resize_mask(truth, _SHAPE)
-        self.overlap += int(np.count_nonzero(found & truth))
-        self.union += int(np.count_nonzero(found | truth))
-        self.pixels += found.size
+    def add_query(self, predicted: Mask, truth: Mask) -> None:
+        """Count the pixels of one query."""
+        predicted = resize_mask(predicted, _SCORED_SHAPE)
+        truth = resize_mask(truth, _SCORED_SHAPE)
+        self.intersection += int(np.count_nonzero(predicted & truth))
+        self.union += int(np.count_nonzero(predicted | truth))
+        self.pixels += predicted.size
 
 
 class Summary(BaseModel):
-    """Scores in percent."""
+    """The scores of some episodes, in percent, and their median times."""
 
     episodes: int
     miou: float
+    """The mean of the classes' foreground IoUs."""
     fb_iou: float
+    """The mean of the foreground's and the background's IoU, over all episodes."""
     false_area: float | None
     """The share marked in images that lack the class."""
     seconds_per_fit: float
@@ -42,23 +48,29 @@ class Summary(BaseModel):
     """Over the images that had to be encoded; None if the cache had them all."""
 
 
-def summarise(classes: Sequence[Sequence[Tally]]) -> Summary:
-    """mIoU averages the classes' foreground IoUs. FB-IoU pools all episodes, and averages both sides."""
-    tallies = [tally for each in classes for tally in each]
-    false_areas = [area for tally in tallies for area in tally.false_areas]
-    image_seconds = [seconds for tally in tallies for seconds in tally.image_seconds]
+def summarise(results_by_class: Sequence[Sequence[EpisodeResult]]) -> Summary:
+    """Turn the results of each class's episodes into scores."""
+    results = list(chain.from_iterable(results_by_class))
+    false_areas = list(chain.from_iterable(result.false_areas for result in results))
+    image_seconds = list(chain.from_iterable(result.image_seconds for result in results))
     return Summary(
-        episodes=len(tallies),
-        miou=fmean(_ious(each)[0] for each in classes),
-        fb_iou=fmean(_ious(tallies)),
+        episodes=len(results),
+        miou=fmean(map(_foreground_iou, results_by_class)),
+        fb_iou=fmean([_foreground_iou(results), _background_iou(results)]),
         false_area=100 * fmean(false_areas) if false_areas else None,
-        seconds_per_fit=median(tally.fit_seconds for tally in tallies),
+        seconds_per_fit=median(result.fit_seconds for result in results),
         seconds_per_image=median(image_seconds) if image_seconds else None,
     )
 
 
-def _ious(tallies: Sequence[Tally]) -> tuple[float, float]:
-    """Of the foreground, and of the background, whose overlap is all that lies outside the foreground's union."""
-    overlap, union = sum(tally.overlap for tally in tallies), sum(tally.union for tally in tallies)
-    pixels = sum(tally.pixels for tally in tallies)
-    return 100 * overlap / max(union, 1), 100 * (pixels - union) / max(pixels - overlap, 1)
+def _foreground_iou(results: Sequence[EpisodeResult]) -> float:
+    intersection = sum(result.intersection for result in results)
+    union = sum(result.union for result in results)
+    return 100 * intersection / max(union, 1)
+
+
+def _background_iou(results: Sequence[EpisodeResult]) -> float:
+    # Both call a pixel background where neither calls it foreground, and so on.
+    intersection = sum(result.pixels - result.union for result in results)
+    union = sum(result.pixels - result.intersection for result in results)
+    return 100 * intersection / max(union, 1)

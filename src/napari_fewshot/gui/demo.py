@@ -1,10 +1,16 @@
-"""The demo in a window."""
+"""Run the demo in a window."""
 
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from napari import Viewer
+
+    from napari_fewshot.gui.widget import FewshotWidget
 
 
 def show_demo() -> None:
+    """Open napari on the demo, and return when it is closed."""
     import_module("torch")  # On Windows, it can fail to load once Qt has.
     import napari
 
@@ -12,12 +18,12 @@ def show_demo() -> None:
     napari.run()
 
 
-def start_demo(viewer: Any) -> Any:
+def start_demo(viewer: "Viewer") -> "FewshotWidget":
     """Open the sample and the widget, and press Run."""
-    from napari_fewshot.gui.docks import SEGMENT, open_dock
+    from napari_fewshot.gui.widget import FewshotWidget
 
     viewer.open_sample("napari-fewshot", "coins")
     viewer.dims.set_current_step(0, 1)
-    widget = open_dock(viewer, SEGMENT)
+    widget = FewshotWidget.open(viewer)
     widget.run_button.click()
     return widget

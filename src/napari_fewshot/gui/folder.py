@@ -1,37 +1,43 @@
-"""The dock widget that segments a folder of files into another."""
+"""The dock that segments a folder of files into another."""
 
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from magicgui.types import FileDialogMode
 from magicgui.widgets import FileEdit
+from napari import Viewer
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QWidget
 
-from napari_fewshot.batch.inputs import find_inputs, of_other_types, results_folder
-from napari_fewshot.batch.report import CONTACT_SHEET, TABLE, Outcome, summarise
+from napari_fewshot.batch.inputs import describe_other_files, find_inputs, results_folder
+from napari_fewshot.batch.outcome import Outcome, summarise
 from napari_fewshot.batch.run import FolderRun
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.gui.docks import SEGMENT, open_dock
-from napari_fewshot.gui.job_queue import JobQueue, Task
+from napari_fewshot.gui.jobs import QtJobs
 from napari_fewshot.gui.parts import JobStatus, button, plain_text, was_undocked
+from napari_fewshot.gui.workspace import Workspace
+from napari_fewshot.session.jobs import Job
+from napari_fewshot.store.layout import CONTACT_SHEET, TABLE
+
+_REMARKS_SHOWN = 4
 
 
 class FolderWidget(QWidget):
-    def __init__(self, napari_viewer: Any) -> None:
+    """Segment a folder, with the segmenter of the viewer's session."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
-        self._viewer, self.jobs = napari_viewer, JobQueue()
-        self.inputs, self.output = (
-            FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY) for _ in range(2)
-        )
+        self._session = Workspace.of(napari_viewer).session
+        self.jobs = QtJobs()
+        self.inputs = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
+        self.output = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
         self.polygons = QCheckBox("Also write polygons (GeoJSON)")
         self.run_button = button("Run", "A rerun resumes, and keeps corrected masks.", self._run)
         self.status = JobStatus(self.jobs, with_cancel=True)
-        hint = plain_text()
-        hint.setText("Uses the segmenter that 'Segment from examples' last learned or loaded.")
         layout = QFormLayout(self)
-        layout.addRow(hint)
+        layout.addRow(
+            plain_text("Uses the segmenter that 'Segment from examples' last learned or loaded.")
+        )
         layout.addRow("Images", self.inputs.native)
         layout.addRow("Results", self.output.native)
         for part in (self.polygons, self.run_button, self.status):
@@ -39,39 +45,44 @@ class FolderWidget(QWidget):
         self.jobs.busy_changed.connect(self._update)
         self.destroyed.connect(self.jobs.abandon)
 
-    def changeEvent(self, event: Any) -> None:  # noqa: N802
+    def changeEvent(self, event: QEvent) -> None:
+        """Cancel the run when this dock is closed."""
         if was_undocked(self, event):
             self.jobs.abandon()
         super().changeEvent(event)
 
     def _run(self) -> None:
-        self.jobs.add(self._prepare)
+        self.jobs.queue.add(self._prepare)
 
     def _update(self) -> None:
-        self.run_button.setEnabled(not self.jobs.is_busy)
+        self.run_button.setEnabled(not self.jobs.queue.is_busy)
 
-    def _prepare(self) -> Task:
-        main = open_dock(self._viewer, SEGMENT)
-        if not (self.inputs.line_edit.value.strip() and self.output.line_edit.value.strip()):
+    def _prepare(self) -> Job[Outcome]:
+        names = [edit.line_edit.value.strip() for edit in (self.inputs, self.output)]
+        if not all(names):
             raise FewshotError("Choose the folder of images, and one for the results.")
-        if (segmenter := main.segmenter_bar.as_adjusted) is None:
+        segmenter = self._session.adjusted_segmenter()
+        if segmenter is None:
             raise FewshotError("Run or load a segmenter in 'Segment from examples' first.")
-        inputs, output = (
-            Path(each.line_edit.value.strip()).expanduser() for each in (self.inputs, self.output)
-        )
-        polygons, outcomes = self.polygons.isChecked(), list[Outcome]()
+        inputs, output = (Path(name).expanduser() for name in names)
+        polygons = self.polygons.isChecked()
+        outcomes: list[Outcome] = []
+        remarks = []
 
         def work() -> Iterator[Outcome]:
             nonlocal output
-            output = results_folder(files := find_inputs([inputs]), output)
-            return FolderRun(segmenter, output, polygons).segment(files)
+            sources = find_inputs([inputs])
+            output = results_folder(sources, output)
+            remarks.append(describe_other_files([inputs]))
+            run = FolderRun(segmenter, output, polygons)
+            yield from run.segment(sources)
+            remarks.extend(run.notices)
 
         def ending(was_cancelled: bool) -> str:
-            summary = f"{'Cancelled. ' * was_cancelled}{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}."
-            remarks = [
-                of_other_types([inputs]),
-                *(each.error or each.entry.note for each in outcomes),
-            ]
-            return "\n".join([summary, *islice(filter(None, remarks), 4)])
+            summary = f"{summarise(outcomes, output)} See {TABLE} and {CONTACT_SHEET}."
+            if was_cancelled:
+                summary = f"Cancelled. {summary}"
+            remarks.extend(outcome.error or outcome.note or "" for outcome in outcomes)
+            return "\n".join([summary, *list(filter(None, remarks))[:_REMARKS_SHOWN]])
 
-        return Task(work, outcomes.append, ending)
+        return Job(work, outcomes.append, ending)

@@ -1,10 +1,12 @@
-"""Small pieces that the dock widgets are made of."""
+"""Small pieces that the docks are made of."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from qtpy.QtCore import QEvent, Qt, QTimer
 from qtpy.QtWidgets import (
+    QBoxLayout,
+    QFileDialog,
     QFrame,
     QHBoxLayout,
     QLabel,
@@ -16,21 +18,29 @@ from qtpy.QtWidgets import (
 )
 from superqt import QCollapsible
 
+from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.progress import Progress
-from napari_fewshot.gui.job_queue import JobQueue
+from napari_fewshot.gui.jobs import QtJobs
+
+ELLIPSIS = "\N{HORIZONTAL ELLIPSIS}"
+
+_MIN_DOCK_WIDTH = 290
+_STATUS_LINES = 2
+_MILLISECONDS_BETWEEN_COUNTS = 1000
 
 
-def plain_text() -> QLabel:
-    """Layer names and errors go here, so it must not read them as HTML."""
+def plain_text(text: str = "") -> QLabel:
+    """Make a label that never reads its text as HTML, as layer names and errors go there."""
     label = QLabel()
     label.setTextFormat(Qt.TextFormat.PlainText)
     label.setWordWrap(True)
     label.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    label.setText(text)
     return label
 
 
 def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton:
-    """It leaves the keyboard with the canvas, where the shortcuts are."""
+    """Make a button that leaves the keyboard with the canvas, where the shortcuts are."""
     made = QPushButton(text)
     made.setToolTip(tooltip)
     made.setFocusPolicy(Qt.FocusPolicy.TabFocus)
@@ -39,22 +49,28 @@ def button(text: str, tooltip: str, action: Callable[[], object]) -> QPushButton
 
 
 def row(*parts: QWidget) -> QWidget:
-    return _box(QHBoxLayout, parts)
-
-
-def column(*parts: QWidget) -> QWidget:
-    return _box(QVBoxLayout, parts)
-
-
-def _box(kind: Any, parts: tuple[QWidget, ...]) -> QWidget:
-    layout = kind(box := QWidget())
-    layout.setContentsMargins(0, 0, 0, 0)
-    for part in parts:
-        layout.addWidget(part)
+    """Put widgets side by side."""
+    box = QWidget()
+    fill(QHBoxLayout(box), parts)
     return box
 
 
+def column(*parts: QWidget) -> QWidget:
+    """Put widgets one below the other."""
+    box = QWidget()
+    fill(QVBoxLayout(box), parts)
+    return box
+
+
+def fill(layout: QBoxLayout, parts: Iterable[QWidget]) -> None:
+    """Add widgets to a layout, with no margin around them."""
+    layout.setContentsMargins(0, 0, 0, 0)
+    for part in parts:
+        layout.addWidget(part)
+
+
 def folded(title: str, *parts: QWidget) -> QCollapsible:
+    """Put widgets under a title that unfolds them."""
     box = QCollapsible(title)
     box.layout().setContentsMargins(0, 0, 0, 0)
     box.setDuration(0)
@@ -63,21 +79,23 @@ def folded(title: str, *parts: QWidget) -> QCollapsible:
     return box
 
 
-def was_undocked(widget: QWidget, event: QEvent) -> bool:
-    """Closing a dock calls no close(); it only takes its widget out."""
-    return bool(event.type() == QEvent.Type.ParentChange and widget.parent() is None)
-
-
 def scrolling(content: QWidget) -> QScrollArea:
+    """Put a widget where it can scroll, on a screen that is too small for it."""
     area = QScrollArea()
     area.setWidget(content)
     area.setWidgetResizable(True)
     area.setFrameShape(QFrame.Shape.NoFrame)
-    area.setMinimumWidth(290)
+    area.setMinimumWidth(_MIN_DOCK_WIDTH)
     return area
 
 
+def was_undocked(widget: QWidget, event: QEvent) -> bool:
+    """Tell that a widget's dock was closed. That calls no close(), but takes the widget out."""
+    return bool(event.type() == QEvent.Type.ParentChange and widget.parent() is None)
+
+
 def one_shot(parent: QWidget, milliseconds: int, action: Callable[[], object]) -> QTimer:
+    """Make a timer that acts once each time that it is started."""
     timer = QTimer(parent)
     timer.setSingleShot(True)
     timer.setInterval(milliseconds)
@@ -85,31 +103,48 @@ def one_shot(parent: QWidget, milliseconds: int, action: Callable[[], object]) -
     return timer
 
 
-class JobStatus(QWidget):
-    """Without a graphics card, any change here has the whole window drawn again. So it counts once a second."""
+def ask_where_to_save(parent: QWidget, title: str, name: str, file_type: str) -> Path | None:
+    """Ask for a file with the suffix of the suggested `name`. None if the user cancels."""
+    suffix = Path(name).suffix
+    answer, _ = QFileDialog.getSaveFileName(parent, title, name, f"{file_type} (*{suffix})")
+    if not answer:
+        return None
+    if answer.lower().endswith(suffix):
+        return Path(answer)
+    path = Path(answer + suffix)
+    if path.exists():  # The dialog has not asked about this name.
+        raise FewshotError(f"{path} already exists. Pick it in the dialog to replace it.")
+    return path
 
-    def __init__(self, jobs: JobQueue, *, with_cancel: bool = False) -> None:
+
+class JobStatus(QWidget):
+    """A progress bar, and a line that says what is being done or what came of it."""
+
+    def __init__(self, jobs: QtJobs, *, with_cancel: bool = False) -> None:
         super().__init__()
-        self._jobs, self._bar, self.text = jobs, QProgressBar(), plain_text()
+        self._queue = jobs.queue
+        self._bar = QProgressBar()
         self._bar.setTextVisible(False)
+        self.text = plain_text()
         self._latest = Progress("")
-        self._soon = one_shot(self, 1000, self._show_latest)
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        self._busy = (
-            row(self._bar, button("Cancel", "Keep what is done.", jobs.cancel))
-            if with_cancel
-            else self._bar
-        )
-        layout.addWidget(self._busy)
-        layout.addWidget(self.text)
+        # Without a graphics card, any change here has the whole window drawn again.
+        self._soon = one_shot(self, _MILLISECONDS_BETWEEN_COUNTS, self._show_latest)
+        self._while_busy = self._bar
+        if with_cancel:
+            cancel_button = button("Cancel", "Keep what is done.", jobs.queue.cancel)
+            self._while_busy = row(self._bar, cancel_button)
+        fill(QVBoxLayout(self), [self._while_busy, self.text])
+        self.layout().addStretch()
+        # Room for most messages, so that the buttons above do not move from under the mouse.
+        text_height = _STATUS_LINES * self.text.fontMetrics().lineSpacing()
+        self.setMinimumHeight(self._while_busy.sizeHint().height() + text_height)
         jobs.progressed.connect(self._on_progress)
         jobs.said.connect(self._on_said)
         jobs.busy_changed.connect(self._on_busy_changed)
         self._on_busy_changed()
 
     def _on_busy_changed(self) -> None:
-        self._busy.setVisible(self._jobs.is_busy)
+        self._while_busy.setVisible(self._queue.is_busy)
 
     def _on_said(self, message: str) -> None:
         self._soon.stop()
@@ -117,16 +152,16 @@ class JobStatus(QWidget):
         self.text.setText(message)
 
     def _on_progress(self, progress: Progress) -> None:
-        before, self._latest = self._latest, progress
-        if progress.task != before.task:
+        is_new_task = progress.task != self._latest.task
+        self._latest = progress
+        if is_new_task:
             self._show_latest()
         elif not self._soon.isActive():
             self._soon.start()
 
     def _show_latest(self) -> None:
-        task, done, total = self._latest.task, self._latest.done, self._latest.total
-        self.text.setText(
-            f"{task}: {done} of {total}" if total else f"{task}\N{HORIZONTAL ELLIPSIS}"
-        )
-        self._bar.setRange(0, max(total, 1))
-        self._bar.setValue(done)
+        progress = self._latest
+        count = f": {progress.done} of {progress.total}" if progress.total else ELLIPSIS
+        self.text.setText(progress.task + count)
+        self._bar.setRange(0, max(progress.total, 1))
+        self._bar.setValue(progress.done)

@@ -1,17 +1,20 @@
 """A live plot of a method's training, with the time left and a way to stop early."""
 
 from time import monotonic
-from typing import Any
 
 from qtpy.QtCore import QPointF, QRectF, Qt
-from qtpy.QtGui import QColor, QPainter, QPen, QPolygonF
+from qtpy.QtGui import QColor, QPainter, QPaintEvent, QPen, QPolygonF
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QPushButton, QVBoxLayout, QWidget
 
 from napari_fewshot.core.progress import Progress
 
 # Legible on the dark and the light theme, and to colour-blind eyes.
 _COLOURS = ("#e08a00", "#2f9bdb", "#c46aa0")
-_ROW_HEIGHT, _CAPTION_WIDTH = 34, 90
+_ROW_HEIGHT = 34
+_CAPTION_WIDTH = 90
+_MARGIN = 4
+_TIMED_STEPS = 5
+_MAX_SECONDS_SHOWN = 90
 
 
 class Curves(QWidget):
@@ -22,30 +25,33 @@ class Curves(QWidget):
         self.series: dict[str, list[float]] = {}
         self.steps = 1
         self.setToolTip(
-            "score: IoU on augmented references that are not trained on. The loss rises with each view."
+            "score: IoU on augmented references that are not trained on. "
+            "The loss rises with each view."
         )
 
-    def paintEvent(self, _event: Any) -> None:  # noqa: N802
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        """Draw the curves."""
         painter = QPainter(self)
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
         for row, (name, values) in enumerate(self.series.items()):
             painter.setPen(QPen(QColor(_COLOURS[row % len(_COLOURS)]), 2))
             caption = QRectF(0, row * _ROW_HEIGHT, _CAPTION_WIDTH, _ROW_HEIGHT)
             painter.drawText(caption, Qt.AlignmentFlag.AlignVCenter, f"{name} {values[-1]:.3g}")
-            low, span = min(values), max(values) - min(values) or 1
+            low = min(values)
+            span = max(values) - low or 1
             step_width = (self.width() - _CAPTION_WIDTH - 2) / self.steps
-            heights = (
-                caption.bottom() - 4 - (value - low) / span * (_ROW_HEIGHT - 8) for value in values
-            )
-            painter.drawPolyline(
-                QPolygonF(
-                    [QPointF(_CAPTION_WIDTH + x * step_width, y) for x, y in enumerate(heights)]
-                )
-            )
+            points = []
+            for step, value in enumerate(values):
+                height = (value - low) / span * (_ROW_HEIGHT - 2 * _MARGIN)
+                x = _CAPTION_WIDTH + step * step_width
+                points.append(QPointF(x, caption.bottom() - _MARGIN - height))
+            painter.drawPolyline(QPolygonF(points))
         painter.end()
 
 
 class TrainingPlot(QWidget):
+    """The curves, the time left, and the button to stop early."""
+
     def __init__(self) -> None:
         super().__init__()
         self.curves = Curves()
@@ -63,29 +69,30 @@ class TrainingPlot(QWidget):
         self.reset()
 
     def reset(self) -> None:
-        self.curves.series, self._times = {}, []
+        """Clear and hide the plot."""
+        self.curves.series = {}
+        self._times = []
         self.hide()
 
     def add(self, progress: Progress) -> None:
+        """Add one step's figures."""
         for name, value in progress.figures.items():
             self.curves.series.setdefault(name, []).append(value)
         self.curves.steps = max(progress.total - 1, 1)
         self.curves.setFixedHeight(_ROW_HEIGHT * len(self.curves.series))
         self.curves.update()
         # Steps slow down as views are added, so only the last few count.
-        self._times = [*self._times[-4:], monotonic()]
+        self._times = [*self._times, monotonic()][-_TIMED_STEPS:]
         if len(self._times) > 1:
-            seconds = (
-                (self._times[-1] - self._times[0])
-                / (len(self._times) - 1)
-                * (progress.total - progress.done)
-            )
-            self.time_left.setText(
-                f"{seconds / 60:.0f} min left" if seconds > 90 else f"{seconds:.0f} s left"
-            )
+            seconds_a_step = (self._times[-1] - self._times[0]) / (len(self._times) - 1)
+            seconds = seconds_a_step * (progress.total - progress.done)
+            is_long = seconds > _MAX_SECONDS_SHOWN
+            left = f"{seconds / 60:.0f} min" if is_long else f"{seconds:.0f} s"
+            self.time_left.setText(f"{left} left")
         self.stop_button.show()
         self.show()
 
     def finish(self) -> None:
+        """Leave only the curves."""
         self.time_left.clear()
         self.stop_button.hide()

@@ -1,26 +1,24 @@
-"""The dock widget in which the user chooses what to learn from, what to segment, and how."""
+"""The dock in which the user chooses what to learn from, what to segment, and how."""
 
 from pathlib import Path
-from typing import Any
 
+from napari import Viewer
+from napari.layers import Layer
+from napari.utils.events import Event
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QFileDialog, QLabel, QVBoxLayout, QWidget
 
-from napari_fewshot.annotation.lessons import Given
-from napari_fewshot.annotation.plan import Plan, learns_quickly
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.progress import Progress
-from napari_fewshot.gui.choices.label_sources import label_sources, snapshot
+from napari_fewshot.gui.choices.label_sources import label_sources
 from napari_fewshot.gui.choices.method import MethodChoice
 from napari_fewshot.gui.choices.reference_rows import ReferenceRows
 from napari_fewshot.gui.choices.segmenter_bar import SegmenterBar
 from napari_fewshot.gui.choices.target_list import TargetList
-from napari_fewshot.gui.docks import REVIEW, open_dock
-from napari_fewshot.gui.files import add_file
-from napari_fewshot.gui.job_queue import Task
-from napari_fewshot.gui.layers import RESULT_MARK, channels_of, is_painted_on, planes_of
-from napari_fewshot.gui.loop import Loop
+from napari_fewshot.gui.docks import open_dock
+from napari_fewshot.gui.layers import RESULT_MARK, is_painted_on, is_same
 from napari_fewshot.gui.parts import (
+    ELLIPSIS,
     JobStatus,
     button,
     column,
@@ -29,84 +27,78 @@ from napari_fewshot.gui.parts import (
     scrolling,
     was_undocked,
 )
+from napari_fewshot.gui.reader import add_file
 from napari_fewshot.gui.training_plot import TrainingPlot
-from napari_fewshot.images.examples import PARTIAL_KINDS
-from napari_fewshot.segmenter import Segmenter, load
+from napari_fewshot.gui.workspace import Workspace
+from napari_fewshot.pipeline.references import PARTIAL_KINDS
 
 
 class FewshotWidget(QWidget):
-    def __init__(self, napari_viewer: Any) -> None:
+    """Segment from examples. It passes the user's choices to the viewer's session."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__()
         self._viewer = napari_viewer
-        self.loop = Loop(napari_viewer, self._plan, lambda: self.method.machine)
+        self._is_closed = False
+        self.workspace = workspace = Workspace.of(napari_viewer)
+        self.session = workspace.session
 
         self.references = ReferenceRows(napari_viewer)
+        self.references.restore(workspace.reference_layers, self.session.label_kind)
         self.targets = TargetList(napari_viewer)
         self.method = MethodChoice()
-        self.segmenter_bar = SegmenterBar(self.loop)
+        self.method.choose(self.session.method, self.session.options)
+        self.segmenter_bar = SegmenterBar(workspace)
         self.plot = TrainingPlot()
         self.run_button = button(
-            "Run", "Learn from the references, and segment all that is not accepted.", self.loop.run
+            "Run", "Learn from the references, and segment all that is not accepted.", self._run
         )
-        self.cancel_button = button(
-            "Cancel", "Stop, and keep the planes that are finished.", self._cancel
-        )
+        self.cancel_button = button("Cancel", "Stop, and keep what is finished.", self._cancel)
         self.review_button = button(
             "Review", "Correct, accept and measure the results.", self.open_review
         )
         self.open_button = button(
-            "Open images\N{HORIZONTAL ELLIPSIS}",
-            "With their channels and pixel sizes.",
-            self._open_images,
+            f"Open images{ELLIPSIS}", "With their channels and pixel sizes.", self._open_images
         )
         self.project_button = button(
-            "", "A project saves your masks and edits as you go.", self._toggle_project
+            "",
+            "A folder of images, or the results of a folder run. Your work is saved as you go.",
+            self._toggle_project,
         )
-        self._job_status = JobStatus(self.loop.jobs)
-        self.hint, self.status, self.device = plain_text(), self._job_status.text, plain_text()
-        self.device.setText("Device: chosen at the first run")
+        self._job_status = JobStatus(workspace.jobs)
+        self.status = self._job_status.text
+        self.hint = plain_text()
+        self.device = plain_text("Device: chosen at the first run")
         self._lay_out()
-
-        self.references.changed.connect(self._update)
-        self.targets.changed.connect(self._update)
-        self.method.changed.connect(self._update)
-        self.segmenter_bar.reuse.toggled.connect(self._update)
-        self.segmenter_bar.load_requested.connect(self._load)
-        self.segmenter_bar.said.connect(self.status.setText)
-        self.plot.stop_button.clicked.connect(self.loop.jobs.finish_early)
-        self.loop.jobs.progressed.connect(self._on_progress)
-        self.loop.jobs.busy_changed.connect(self._on_busy_changed)
-        self.loop.fitted.connect(self._on_fitted)
-        self.loop.project_changed.connect(self._on_project_changed)
-        self.destroyed.connect(self.loop.abandon)
-        events = napari_viewer.layers.events
-        for emitter in (events.inserted, events.removed, events.renamed, events.reordered):
-            emitter.connect(self._on_layers_changed)
+        self._connect()
         self._on_layers_changed()
+        self._on_state_changed()
+
+    @classmethod
+    def open(cls, viewer: Viewer) -> "FewshotWidget":
+        """Return this dock, opening it if need be."""
+        return open_dock(viewer, cls, "Segment from examples")
 
     @property
     def is_running(self) -> bool:
-        return self.loop.jobs.is_busy
+        """Whether the session is at work."""
+        return self.session.jobs.is_busy
 
-    @property
-    def segmenter(self) -> Segmenter | None:
-        """The last one that was learned or loaded. A run that fails leaves it as it was."""
-        return self.segmenter_bar.segmenter
+    def open_review(self) -> QWidget:
+        """Bring up the review dock, and return it."""
+        from napari_fewshot.gui.review import ReviewWidget  # It opens this dock in turn.
 
-    def open_review(self) -> Any:
-        review = open_dock(self._viewer, REVIEW)
-        dock = review.parent()
-        review.attach(self.loop)
-        dock.show()
-        dock.raise_()
-        # This selects the result, or the first correction would go into the reference's layer.
-        self.loop.go_to(self.loop.workspace.place)
+        review = open_dock(self._viewer, ReviewWidget, "Review and correct", tabify=True)
+        review.parent().show()
+        review.parent().raise_()
+        review.select_result()
         return review
 
-    def changeEvent(self, event: QEvent) -> None:  # noqa: N802
+    def changeEvent(self, event: QEvent) -> None:
+        """Cancel the run when this dock is closed."""
         if was_undocked(self, event):
-            self.loop.close_project()
-            self.loop.abandon()
+            self._is_closed = True
+            self.session.jobs.cancel()
         super().changeEvent(event)
 
     def _lay_out(self) -> None:
@@ -129,7 +121,19 @@ class FewshotWidget(QWidget):
         for part in (self.hint, buttons, self.plot, self._job_status, self.device):
             layout.addWidget(part)
 
-    def _on_layers_changed(self, event: Any = None) -> None:
+    def _connect(self) -> None:
+        for part in (self.references, self.targets, self.method, self.segmenter_bar):
+            part.changed.connect(self._on_choice)
+        self.plot.stop_button.clicked.connect(self._finish_early)
+        self.workspace.jobs.progressed.connect(self._on_progress)
+        self.workspace.jobs.busy_changed.connect(self._on_busy_changed)
+        self.workspace.state_changed.connect(self._on_state_changed)
+        self.workspace.project_changed.connect(self._on_project_changed)
+        events = self._viewer.layers.events
+        for emitter in (events.inserted, events.removed, events.renamed, events.reordered):
+            emitter.connect(self._on_layers_changed)
+
+    def _on_layers_changed(self, event: Event | None = None) -> None:
         if event is not None and event.type == "inserted" and RESULT_MARK in event.value.metadata:
             return  # A run may add hundreds, and none changes a choice.
         for layer in self._viewer.layers:
@@ -139,43 +143,45 @@ class FewshotWidget(QWidget):
             if is_painted_on(layer):
                 layer.events.paint.connect(self._on_painted)
         self.references.refresh()
+        self._on_choice()
+
+    def _on_painted(self, event: Event) -> None:
+        self.references.note_painted(event.source)
+        is_reference = any(is_same(labels, event.source) for _, labels in self._pairs())
+        if is_reference and not self._what_is_missing():
+            self.session.note_stroke()
+
+    def _on_labels_redrawn(self, _event: Event) -> None:
+        if not self.is_running and not self.run_button.isEnabled() and not self.session.project:
+            self.references.refresh()
+            self._on_choice()
+
+    def _on_choice(self) -> None:
+        """Pass the user's choices on to the session."""
+        if self._is_closed:
+            return
+        session = self.session
+        session.method = self.method.name
+        session.options = self.method.options
+        session.label_kind = self.references.kind_box.currentData()
+        self.workspace.shows_points = self.method.show_points.isChecked()
+        pairs = self._pairs()
+        finished = [labels for _, labels in pairs if labels is not None]
+        if session.label_kind not in PARTIAL_KINDS:
+            finished += [image for image, _ in pairs if image is not None and image.ndim == 2]
+        self.targets.refresh(finished)
+        ready = [pair for pair in pairs if self.references.is_ready(*pair)]
+        self.workspace.choose(ready, self.targets.chosen)
         self._update()
 
-    def _on_painted(self, event: Any) -> None:
-        self.references.note_painted(event.source)
-        is_reference = any(
-            labels is not None and labels.unique_id == event.source.unique_id
-            for _, labels in self._pairs()
-        )
-        if is_reference and not self._what_is_missing():
-            self.loop.note_stroke()
-
-    def _on_labels_redrawn(self, _event: Any = None) -> None:
-        if not self.is_running and not self.run_button.isEnabled():
-            self.references.refresh()
-            self._update()
-
     def _update(self) -> None:
-        reuses = self.segmenter_bar.reuse.isChecked()
-        is_partial = self.references.kind_box.currentData() in PARTIAL_KINDS
-        finished = [
-            image
-            for image, _ in self._pairs()
-            if image is not None and image.ndim == 2 and not is_partial
-        ]
-        self.targets.refresh(
-            finished + [labels for _, labels in self._pairs() if labels is not None]
-        )
-        self.loop.is_quick = learns_quickly(self.method.name, self._kept)
-        self.references.setEnabled(not reuses)
-        self.method.set_fixed(reuses)
-        self.segmenter_bar.load_button.setEnabled(not self.is_running)
-        has_project = self.loop.workspace.project is not None
-        self._layer_choices.setVisible(not has_project)
+        """Show what can be done now."""
+        session = self.session
+        self.references.setEnabled(not session.reuses_segmenter)
+        self.method.set_fixed(session.reuses_segmenter)
+        self._layer_choices.setVisible(session.project is None)
         self.project_button.setText(
-            "Close the project"
-            if has_project
-            else "Open a folder as a project\N{HORIZONTAL ELLIPSIS}"
+            "Close the project" if session.project else f"Open a folder as a project{ELLIPSIS}"
         )
         missing = None if self.is_running else self._what_is_missing()
         self.hint.setText(missing or "")
@@ -183,50 +189,31 @@ class FewshotWidget(QWidget):
         self.run_button.setEnabled(not self.is_running and not missing)
         self.cancel_button.setEnabled(self.is_running)
 
-    @property
-    def _kept(self) -> Segmenter | None:
-        return self.segmenter if self.segmenter_bar.reuse.isChecked() else None
-
-    def _pairs(self) -> list[tuple[Any, Any]]:
-        needs_none = self.segmenter_bar.reuse.isChecked() or self.loop.workspace.project
+    def _pairs(self) -> list[tuple[Layer | None, Layer | None]]:
+        needs_none = self.session.reuses_segmenter or self.session.project
         return [] if needs_none else self.references.pairs
 
     def _what_is_missing(self) -> str | None:
-        if not self.segmenter_bar.reuse.isChecked() and not self.loop.has_accepted:
-            if self.loop.workspace.project:
+        session = self.session
+        if not session.reuses_segmenter and not session.has_something_to_learn:
+            if session.project:
                 return "Paint the object on one image, and accept it under Review."
             if missing := self.references.what_is_missing():
                 return missing
-        return (
-            None
-            if self.loop.workspace.project or self.targets.chosen
-            else "Open or tick an image to segment."
-        )
+        if session.project or self.targets.chosen:
+            return None
+        return "Open or tick an image to segment."
 
-    def _plan(self) -> Plan:
-        workspace, method = self.loop.workspace, self.method
-        targets = workspace.sheets if workspace.project else workspace.take_up(self.targets.chosen)
-        pairs = [pair for pair in self._pairs() if self.references.is_ready(*pair)]
-        workspace.colours_from = [labels for _, labels in pairs if is_painted_on(labels)]
-        references = []
-        for image, labels in pairs:
-            (sheet,) = workspace.take_up([image], if_known=True)
-            planes = planes_of(channels_of(image, self._viewer), self._viewer)
-            references.append(
-                Given(
-                    planes, snapshot(labels, image), self.references.kind_box.currentData(), sheet
-                )
-            )
-        with_points = method.show_points.isChecked()
-        return Plan(
-            method.name,
-            method.options,
-            references,
-            targets,
-            self._kept,
-            self.loop.threshold,
-            with_points,
-        )
+    def _run(self) -> None:
+        self._on_choice()
+        self.session.run()
+
+    def _cancel(self) -> None:
+        self.session.jobs.cancel()
+        self.workspace.jobs.said.emit(f"Cancelling{ELLIPSIS}")
+
+    def _finish_early(self) -> None:
+        self.session.jobs.finish_early()
 
     def _open_images(self) -> None:
         for name in QFileDialog.getOpenFileNames(self, "Open images")[0]:
@@ -235,28 +222,24 @@ class FewshotWidget(QWidget):
             except FewshotError as error:
                 self.status.setText(str(error))
 
-    def _load(self, path: Path) -> None:
-        machine = self.method.machine
-        self.loop.jobs.add(
-            lambda: Task(lambda: [load(path, **machine)], self._on_loaded, "Loaded.")
-        )
-
     def _toggle_project(self) -> None:
-        if self.loop.workspace.project:
-            self.loop.close_project()
-        elif name := QFileDialog.getExistingDirectory(self, "Open a folder of images"):
-            self.loop.open_project(Path(name))
+        if self.session.project:
+            self.workspace.close_project()
+        elif name := QFileDialog.getExistingDirectory(self, "Open a folder of images or results"):
+            self.session.open_project(Path(name))
 
     def _on_project_changed(self) -> None:
-        if project := self.loop.workspace.project:
-            self.method.choose(project.manifest.method, project.manifest.options)
-            self.segmenter_bar.reuse.setChecked(False)
+        if self.session.project and not self._is_closed:
+            self.method.choose(self.session.method, dict(self.session.options))
             self.open_review()
-        self._update()
+        self._on_choice()
 
-    def _cancel(self) -> None:
-        self.loop.jobs.cancel()
-        self.loop.jobs.said.emit("Cancelling\N{HORIZONTAL ELLIPSIS}")
+    def _on_state_changed(self) -> None:
+        self.plot.finish()
+        if segmenter := self.session.segmenter:
+            preset = segmenter.settings["preset"]
+            self.device.setText(f"Device: {segmenter.device}, preset {preset}")
+        self._update()
 
     def _on_progress(self, progress: Progress) -> None:
         if progress.figures:
@@ -268,12 +251,3 @@ class FewshotWidget(QWidget):
         else:
             self.plot.finish()
         self._update()
-
-    def _on_loaded(self, segmenter: Segmenter) -> None:
-        self.loop.take_choices_of(segmenter)
-        self._on_fitted(segmenter, was_loaded=True)
-
-    def _on_fitted(self, segmenter: Segmenter, *, was_loaded: bool = False) -> None:
-        self.plot.finish()
-        self.segmenter_bar.hold(segmenter, was_loaded=was_loaded)
-        self.device.setText(f"Device: {segmenter.device}, preset {segmenter.settings['preset']}")

@@ -1,221 +1,331 @@
-"""The sheets being worked on, and which is in view: the viewer's own images, or a project's, one at a time."""
+"""Tie a viewer's layers to its session. Each viewer has one workspace, which all docks share."""
 
+import math
+import time
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from functools import partial
+from uuid import UUID
 
-import numpy as np
+from napari import Viewer
+from napari.layers import Image as ImageLayer
+from napari.layers import Layer
+from napari.utils.events import Event
+from napari.utils.notifications import show_error
 from qtpy.QtCore import QObject, Signal
+from qtpy.QtWidgets import QWidget
 
-from napari_fewshot.annotation.project import Project
-from napari_fewshot.annotation.sheet import Place, Sheet
-from napari_fewshot.gui.files import SOURCE, layer_of
-from napari_fewshot.gui.layers import channel_groups, planes_of
-from napari_fewshot.gui.results import SheetView
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.region import Region
+from napari_fewshot.gui import block_layer
+from napari_fewshot.gui.annotation_view import AnnotationView
+from napari_fewshot.gui.choices.label_sources import has_labels, snapshot
+from napari_fewshot.gui.jobs import QtJobs
+from napari_fewshot.gui.layer_images import LayerImages
+from napari_fewshot.gui.layers import channel_groups, is_painted_on, is_same
+from napari_fewshot.gui.opengl import ContextGuard
+from napari_fewshot.gui.project_layers import remove_leftovers, remove_view, show_file
+from napari_fewshot.gui.quit_guard import QuitGuard
+from napari_fewshot.session.prediction_run import Segmented
+from napari_fewshot.session.session import Session
+from napari_fewshot.store.annotation import Annotation
+
+_SECONDS_BETWEEN_COMPLAINTS = 10
 
 
 class Workspace(QObject):
-    changed = Signal(object)
-    """A `Place`, or None if the sheets themselves changed."""
+    """It belongs to the viewer's window, so it outlives any dock."""
+
+    labels_changed = Signal()
+    state_changed = Signal()
+    project_changed = Signal()
     moved = Signal()
-    stroke_ended = Signal()
-    run_undone = Signal(object)
 
-    def __init__(self, viewer: Any) -> None:
-        super().__init__()
+    def __init__(self, viewer: Viewer, window: QWidget) -> None:
+        super().__init__(window)
         self.viewer = viewer
-        self.project: Project | None = None
-        self.colours_from: Sequence[Any] = ()
-        self.classes: Sequence[int] = ()
-        self.class_names: dict[int, str] = {}
-        """Change it in place: the results' metadata holds it, for saving polygons."""
-        self._own_views: dict[Sheet, SheetView] = {}
-        self._project_view: SheetView | None = None
-        self._hidden: set[Any] = set()
+        self.jobs = QtJobs()
+        self.session = session = Session(self.jobs.queue)
+        self.reference_layers: Sequence[tuple[ImageLayer, Layer]] = ()
+        self.target_layers: Sequence[ImageLayer] = ()
+        self.shows_points = False
+        self._images = LayerImages(viewer)
+        self._layer_views: dict[Annotation, AnnotationView] = {}
+        self._project_view: AnnotationView | None = None
+        self._broken_view: AnnotationView | None = None
+        """The project's view, after the user has deleted some of its layers."""
+        self._last_run_layers: set[UUID] = set()
+        self._hidden: set[UUID] = set()
+        self._is_moving = False
+        self._last_complaint = -math.inf
+
+        session.before_learning = self.read_layers
+        session.labels_changed.connect(self._on_labels_changed)
+        session.state_changed.connect(self._on_state_changed)
+        session.project_changed.connect(self._on_project_changed)
+        session.move_requested.connect(self.go_to)
+        session.about_to_write.connect(self._on_result)
+        session.complained.connect(self._on_complaint)
         viewer.layers.events.removed.connect(self._drop_broken_views)
-        viewer.dims.events.point.connect(self._on_moved)
-        viewer.layers.selection.events.active.connect(self._on_moved)
+        viewer.layers.selection.events.active.connect(self._follow_view)
+        viewer.dims.events.point.connect(self._follow_view)
+        viewer.scene.camera.events.center.connect(self._follow_camera)
+        QuitGuard(window, session)
+        ContextGuard(viewer, window)
+        window.destroyed.connect(partial(_abandon, session))
+
+    @classmethod
+    def of(cls, viewer: Viewer) -> "Workspace":
+        """Return a viewer's workspace, making it if this is the first dock to ask."""
+        window = viewer.window.main_menu.window()
+        workspace: Workspace = window.findChild(cls) or cls(viewer, window)
+        return workspace
 
     @property
-    def sheets(self) -> list[Sheet]:
-        return self.project.sheets if self.project else list(self._own_views)
+    def views(self) -> dict[Annotation, AnnotationView]:
+        """The annotations that are on show."""
+        if self.session.project is None:
+            return self._layer_views
+        return {self._project_view.annotation: self._project_view} if self._project_view else {}
 
     @property
-    def views(self) -> dict[Sheet, SheetView]:
-        if not self.project:
-            return self._own_views
-        return {self._project_view.sheet: self._project_view} if self._project_view else {}
-
-    @property
-    def view(self) -> SheetView | None:
+    def view(self) -> AnnotationView | None:
         """The visible one whose layer is selected, or else the topmost."""
-        layers, selected = (
-            self.viewer.layers,
-            {layer.unique_id for layer in self.viewer.layers.selection},
-        )
-        visible = [
-            view for view in self.views.values() if any(each.visible for each in view.images)
-        ]
-        chosen = [
-            v
-            for v in visible
-            if any(e is not None and e.unique_id in selected for e in (v.labels, *v.images))
-        ]
+        layers = self.viewer.layers
+        selected = {layer.unique_id for layer in layers.selection}
         positions = {layer.unique_id: position for position, layer in enumerate(layers)}
-        return max(
-            chosen or visible,
-            key=lambda view: positions.get(view.images[0].unique_id, -1),
-            default=None,
-        )
 
-    @property
-    def place(self) -> Place | None:
-        return view.place if (view := self.view) else None
+        def rank(view: AnnotationView) -> tuple[bool, int]:
+            own = {layer.unique_id for layer in (view.labels, *view.images) if layer is not None}
+            return bool(own & selected), positions.get(view.images[0].unique_id, -1)
 
-    def take_up(self, images: Sequence[Any], *, if_known: bool = False) -> list[Any]:
-        """Each image layer's sheet, with its data, name and planes as they are now. `if_known` makes no new one."""
+        visible = [view for view in self.views.values() if any(it.visible for it in view.images)]
+        return max(visible, key=rank, default=None)
+
+    def choose(
+        self, references: Sequence[tuple[ImageLayer, Layer]], targets: Sequence[ImageLayer]
+    ) -> None:
+        """Note which layers to learn from and which to segment."""
+        self.reference_layers = references
+        self.target_layers = targets
+        chosen = {image.unique_id for image, _ in references}
+        is_other_data = self._last_run_layers and chosen and not chosen & self._last_run_layers
+        if is_other_data and self.session.project is None:
+            self._last_run_layers = set()
+            self.session.start_new_data()
+
+    def read_layers(self) -> None:
+        """Give the session the chosen layers as they are now. A project has its own images."""
+        session = self.session
+        self._follow_view()
+        if session.project:
+            return
         self._drop_broken_views()
         groups = {group[0].unique_id: group for group in channel_groups(self.viewer)}
-        known = {view.images[0].unique_id: sheet for sheet, view in self._own_views.items()}
-        found = [(groups[image.unique_id], known.get(image.unique_id)) for image in images]
-        sheets = [
-            None if if_known and sheet is None else self._renew(layers, sheet)
-            for layers, sheet in found
+        for view in list(self._layer_views.values()):
+            if layers := groups.get(view.images[0].unique_id):
+                self._update_view(view, layers)
+        targets = [groups[it.unique_id] for it in self.target_layers if it.unique_id in groups]
+        session.targets = [self._view_of(layers).annotation for layers in targets]
+        pairs = [
+            (image, labels)
+            for image, labels in self.reference_layers
+            if image.unique_id in groups and labels in self.viewer.layers and has_labels(labels)
         ]
-        self.changed.emit(None)
-        return sheets
+        session.references = [
+            (self._images.get(groups[image.unique_id]), snapshot(labels, image))
+            for image, labels in pairs
+        ]
+        self._last_run_layers |= {layers[0].unique_id for layers in targets}
+        self._last_run_layers |= {image.unique_id for image, _ in pairs}
+        self._follow_view()
 
-    def _renew(self, layers: list[Any], sheet: Sheet | None) -> Sheet:
-        planes, name = planes_of(layers, self.viewer), layers[0].name
-        if sheet is not None and sheet.shape != planes.shape:
-            self._own_views.pop(sheet).close()
-        if sheet is None or sheet.shape != planes.shape:
-            sheet = self._listen_to(Sheet(name, planes.shape, lambda: planes, planes.plane_axes))
-            self._own_views[sheet] = SheetView(self.viewer, sheet, layers, self.class_names)
-        sheet.name, sheet.read, self._own_views[sheet].images = name, lambda: planes, layers
-        sheet.turn(planes.plane_axes)
-        return sheet
+    def go_to(self, region: Region | None) -> None:
+        """Show a plane or a block, and select its result."""
+        annotation = self.session.annotation_of(region)
+        if region is None or annotation is None:
+            return
+        self._is_moving = True
+        try:
+            is_opening = annotation not in self.views
+            if is_opening:
+                self._show_file(annotation)
+            view = self.views[annotation]
+            self._show_labels(view)
+            if len(self.views) > 1:
+                self._show_only(view)
+            # A scene that has no labels yet is first shown whole, to choose where to begin.
+            view.go_to(region, zoom=bool(annotation.blocks) or not is_opening)
+            self.viewer.layers.selection.active = view.labels
+        except FewshotError as error:
+            self.jobs.said.emit(str(error))
+        finally:
+            self._is_moving = False
+        self._follow_view()
 
-    def go_to(self, place: Place) -> None:
-        if self.project and place.sheet not in self.views:
-            self._show_file(place.sheet)
-        view = self.views[place.sheet]
-        view.show_labels(self.colours_from, self.classes)
-        if len(self.views) > 1:
-            self._show_only(view)
-        self.viewer.layers.selection.active = view.labels
-        view.slide_to(place)
-        self.moved.emit()
+    def accept(self) -> None:
+        """Accept what the user sees."""
+        self._follow_view()  # Hiding a layer changes that, with no event of its own here.
+        self.session.accept()
 
-    def open(self, project: Project) -> None:
-        self.project, self.colours_from = project, ()
-        for sheet in project.sheets:
-            self._listen_to(sheet)
-        self.changed.emit(None)
+    def collect_edits(self) -> None:
+        """Take in any edit that napari did not announce, such as a script's."""
+        for view in self.views.values():
+            if view.labels is not None:
+                view.labels.collect_edits()
 
-    def close_project(self, *, remove_layers: bool = True) -> None:
-        if self.project:
-            if view := self._project_view:
-                view.sheet.end_stroke(range(len(view.sheet)))
-            self.project.close()
-            self.project = self._project_view = None
-            if view and remove_layers:
-                self._remove(view)
-                self.changed.emit(None)
+    def close_project(self) -> bool:
+        """Close the project. False if it has work that cannot be saved, and so stays open."""
+        self.collect_edits()
+        return self.session.close_project()
 
-    def _show_only(self, view: SheetView) -> None:
-        """Channels that the user had hidden stay so."""
+    def _view_of(self, layers: list[ImageLayer]) -> AnnotationView:
+        for view in self._layer_views.values():
+            if is_same(view.images[0], layers[0]):
+                return view
+        annotation = Annotation(layers[0].name, self._images.get(layers))
+        view = self._layer_views[annotation] = AnnotationView(self.viewer, annotation, layers)
+        self.session.add(annotation)
+        return view
+
+    def _update_view(self, view: AnnotationView, layers: list[ImageLayer]) -> None:
+        """Follow an image's new name, data or planes. One of another shape starts again."""
+        annotation = view.annotation
+        image = self._images.get(layers)
+        if image.shape != annotation.image.shape:
+            self._drop(view)
+            return
+        annotation.name = layers[0].name
+        view.images = layers
+        is_turned = image.plane_axes != annotation.image.plane_axes
+        if is_turned and view.labels is not None:
+            view.labels.collect_edits()
+        annotation.set_image(image)
+        if is_turned and isinstance(view.labels, block_layer.Labels):
+            view.labels.show_again()
+
+    def _show_labels(self, view: AnnotationView) -> None:
+        session = self.session
+        pairs = () if session.project else self.reference_layers
+        painted = [labels for _, labels in pairs if is_painted_on(labels)]
+        is_new = view.labels is None or not view.annotation.blocks
+        view.show_labels(painted, session.classes)
+        if is_new and not session.project:
+            view.select_a_class(session.classes)
+
+    def _show_file(self, annotation: Annotation) -> None:
+        project = self.session.project
+        assert project is not None
+        image = project.image_to_show(annotation)
+        self.session.take_outside_corrections(annotation)
+        self._remove_leftovers()
+        before = self._project_view
+        self._project_view = None
+        self._project_view = show_file(self.viewer, annotation, image, before)
+        if before is None:
+            self._project_view.select_a_class(self.session.classes)
+        project.autosave.write_late_masks()
+
+    def _remove_leftovers(self) -> None:
+        view = self._broken_view
+        self._broken_view = None
+        if view:
+            remove_leftovers(self.viewer, view)
+
+    def _show_only(self, view: AnnotationView) -> None:
+        """Hide all other layers. Channels that the user had hidden stay so."""
         own = {layer.unique_id for layer in view.layers}
-        channels = {layer.unique_id for layer in view.images[1:]}
+        hidden_by_user = {layer.unique_id for layer in view.images[1:]} - self._hidden
         for layer in self.viewer.layers:
             if layer.unique_id not in own and layer.visible:
                 layer.visible = False
                 self._hidden.add(layer.unique_id)
-            elif (
-                layer.unique_id in own
-                and not layer.visible
-                and layer.unique_id not in channels - self._hidden
-            ):
+            elif layer.unique_id in own - hidden_by_user and not layer.visible:
                 layer.visible = True
         self._hidden -= own
 
-    def _show_file(self, sheet: Sheet) -> None:
-        (data, properties), before = layer_of(sheet.read()), self._project_view
-        source = {SOURCE: str(self.project.folder / sheet.name)} if self.project else {}
-        label = before.labels.selected_label if before else 1
-        self._project_view = None
-        if before and _can_show(before.images, data, properties):
-            before.close()
-            (image,) = before.images
-            image.data, image.name, image.metadata, image.scale = (
-                data,
-                sheet.name,
-                source,
-                properties["scale"],
-            )
-            image.reset_contrast_limits_range()
-            image.reset_contrast_limits()
-            (view := SheetView(self.viewer, sheet, [image], self.class_names)).take_over(before)
-        else:
-            added = self.viewer.add_image(data, name=sheet.name, metadata=source, **properties)
-            view = SheetView(
-                self.viewer,
-                sheet,
-                list(added) if "channel_axis" in properties else [added],
-                self.class_names,
-            )
-            view.show_labels()
-            if before:
-                for name in ("brush_size", "opacity", "contour", "mode"):
-                    setattr(view.labels, name, getattr(before.labels, name))
-                self._remove(before)
-        if label > np.iinfo(view.labels.data.dtype).max:
-            view.labels.data = view.labels.data.astype(np.min_scalar_type(label))
-        view.labels.selected_label, self._project_view = label, view
-        if not before or before.sheet.plane_shape != sheet.plane_shape:
-            self.viewer.reset_view()
-
-    def _remove(self, view: SheetView) -> None:
+    def _drop(self, view: AnnotationView) -> None:
+        del self._layer_views[view.annotation]
         view.close()
-        for layer in view.layers:
-            self.viewer.layers.remove(layer)
+        self.session.remove(view.annotation)
 
-    def _listen_to(self, sheet: Sheet) -> Sheet:
-        sheet.changed.connect(self._on_changed)
-        sheet.stroke_ended.connect(self._on_stroke_ended)
-        sheet.run_undone.connect(self._on_run_undone)
-        return sheet
-
-    def _drop_broken_views(self, _event: Any = None) -> None:
-        for sheet in [sheet for sheet, view in self._own_views.items() if not view.is_whole]:
-            self._own_views.pop(sheet).close()
-            sheet.is_wanted = False
-            self.changed.emit(None)
-        if (view := self._project_view) and not view.is_whole:
+    def _drop_broken_views(self, _event: Event | None = None) -> None:
+        for view in [view for view in self._layer_views.values() if not view.is_whole]:
+            self._drop(view)
+        self._images.forget_removed()
+        shown = self._project_view
+        if shown and not shown.is_whole:
             self._project_view = None
-            view.close()
-            # Labels that are no longer saved must not be painted on.
-            view.labels.editable = False
+            self._broken_view = shown
+            shown.close()
+            if shown.labels is not None:  # Labels that are no longer saved must not be painted on.
+                shown.labels.editable = False
+        present = {layer.unique_id for layer in self.viewer.layers}
+        has_all_gone = self._last_run_layers and not self._last_run_layers & present
+        if has_all_gone and self.session.project is None:
+            self._last_run_layers = set()
+            self.session.start_new_data()
 
-    def _on_moved(self, _event: Any = None) -> None:
+    def _follow_view(self, _event: Event | None = None) -> None:
+        if self._is_moving:
+            return
+        view = self.view
+        region = view.region if view else None
+        has_moved = region != self.session.in_view
+        self.session.in_view = region
+        if view and has_moved and view.labels is not None:
+            # Later, as this may be called while napari is changing its layers.
+            self.jobs.deliver(self._outline_block)
         self.moved.emit()
 
-    def _on_changed(self, place: Place) -> None:
-        self.changed.emit(place)
+    def _outline_block(self) -> None:
+        if view := self.view:
+            view.outline_block()
 
-    def _on_stroke_ended(self) -> None:
-        self.stroke_ended.emit()
+    def _follow_camera(self, _event: Event) -> None:
+        view = self.view
+        if view and view.annotation.is_scene:
+            view.follow_camera()
+            self._follow_view()
 
-    def _on_run_undone(self, run: object) -> None:
-        self.run_undone.emit(run)
+    def _on_result(self, annotation: Annotation, result: Segmented) -> None:
+        if view := self.views.get(annotation):
+            self._show_labels(view)
+            view.expect(result)
+            if self.shows_points:
+                view.show_points(result)
+
+    def _on_labels_changed(self) -> None:
+        annotation = self.session.annotation_of(self.session.in_view)
+        in_view = self.session.in_view
+        if annotation and in_view and (annotation.is_scene or not in_view.is_whole_plane):
+            self._follow_view()  # A stroke, or the first tiles, can change the block under review.
+        self.labels_changed.emit()
+
+    def _on_state_changed(self) -> None:
+        self.state_changed.emit()
+
+    def _on_project_changed(self) -> None:
+        view = self._project_view
+        self._project_view = None
+        if view:
+            remove_view(self.viewer, view)
+        self._remove_leftovers()
+        self._last_run_layers = set()
+        self.project_changed.emit()
+
+    def _on_complaint(self, problem: str) -> None:
+        # The status line would soon be overwritten, and a full disk complains of every plane.
+        if time.monotonic() > self._last_complaint + _SECONDS_BETWEEN_COMPLAINTS:
+            self._last_complaint = time.monotonic()
+            show_error(problem)
 
 
-def _can_show(images: Sequence[Any], data: Any, properties: dict[str, Any]) -> bool:
-    """Whether a file's layer fits into the one that is there."""
-    image = images[0]
-    is_alike = (image.data.ndim, image.data.dtype, image.rgb) == (
-        data.ndim,
-        data.dtype,
-        properties["rgb"],
-    )
-    is_single = len(images) == 1 and "channel_axis" not in properties
-    return bool(is_single and is_alike and tuple(map(str, image.units)) == properties["units"])
+def _abandon(session: Session, _window: object = None) -> None:
+    """Stop all work, as the window has gone. The user was asked about anything unsaved."""
+    session.jobs.abandon()
+    if project := session.project:
+        session.project = None
+        with suppress(FewshotError):
+            project.autosave.flush()
+        project.discard()

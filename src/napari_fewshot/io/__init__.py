@@ -1,1 +1,1 @@
-"""Reading and writing: images, labels and saved segmenters."""
+"""Read and write files: images, masks, polygons, tables and saved segmenters."""

@@ -10,15 +10,21 @@ from tempfile import TemporaryFile
 
 from napari_fewshot.core.errors import FewshotError, one_line
 
+_MAX_SUFFIX_LENGTH = 12
+
 
 def write_atomically(path: Path, content: bytes) -> None:
+    """Write some bytes to a file, whole or not at all."""
     with replacing(path) as draft:
         draft.write_bytes(content)
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A hidden place to write a file or a folder, which then takes the place of `path`, unless nothing is there."""
+    """Yield a hidden path to write a file or a folder to, which then takes the place of `path`.
+
+    If the block raises, or writes nothing, `path` stays as it was.
+    """
     draft = _hidden_beside(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -36,10 +42,9 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def check_can_write_in(folder: Path) -> None:
-    """For a long job to call before it starts."""
-    existing = next(
-        each for each in (folder.absolute(), *folder.absolute().parents) if each.exists()
-    )
+    """Raise if a folder cannot be written in, so that a long job fails before it starts."""
+    ancestors = (folder.absolute(), *folder.absolute().parents)
+    existing = next(ancestor for ancestor in ancestors if ancestor.exists())
     try:
         TemporaryFile(dir=existing).close()
     except OSError as error:
@@ -47,6 +52,7 @@ def check_can_write_in(folder: Path) -> None:
 
 
 def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
     if path.is_dir():
         shutil.rmtree(path)
     else:
@@ -54,8 +60,9 @@ def remove(path: Path) -> None:
 
 
 def _hidden_beside(path: Path) -> Path:
-    """It keeps the suffixes, as libraries choose the format by them."""
-    return path.with_name(f".{uuid.uuid4().hex}.part{''.join(path.suffixes[-2:])[-12:]}")
+    """Make up a name that keeps the suffixes, as libraries choose the format by them."""
+    suffixes = "".join(path.suffixes[-2:])[-_MAX_SUFFIX_LENGTH:]
+    return path.with_name(f".{uuid.uuid4().hex}.part{suffixes}")
 
 
 def _sync(draft: Path) -> None:
@@ -65,7 +72,7 @@ def _sync(draft: Path) -> None:
 
 
 def _swap_folders(draft: Path, path: Path) -> None:
-    """No system call replaces a folder that has files in it."""
+    """Replace a folder in two steps, as no system call replaces one that has files in it."""
     old = path.replace(_hidden_beside(path))
     try:
         draft.replace(path)

@@ -38,8 +38,6 @@ class Settings(BaseModel):
 
     PRESETS: ClassVar[Mapping[str, Options]] = {}
     """What each preset other than `light` changes."""
-    BEFORE_THEY_EXISTED: ClassVar[Options] = {}
-    """For a saved segmenter that lacks one of these settings, the value that does what it did."""
     CUDA_PRESET: ClassVar[str] = "paper"
     """The preset that "auto" takes on CUDA."""
     LOCATIONS: ClassVar[tuple[str, ...]] = ("device", "cache_dir")

@@ -1,57 +1,70 @@
-"""The layers that can be a reference's labels: labels, shapes, and masks that napari opened as images."""
-
-from typing import Any
+"""The layers that can be a reference's labels: labels, shapes, and masks opened as images."""
 
 import numpy as np
-from napari.layers import Image, Labels, Shapes
-from PIL import Image as Picture
+import PIL.Image
+from napari import Viewer
+from napari.layers import Image, Labels, Layer, Shapes
 
+from napari_fewshot.core.arrays import LazyArray
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.gui.files import source_of
-from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of
-from napari_fewshot.images.labels import undo_ringing, without_colour
+from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of, source_of
+from napari_fewshot.io.colours import colours_to_labels, jpeg_to_mask
+from napari_fewshot.io.formats import named_suffix
+
+_SAMPLED_ROWS = 24
+_MIN_SHARE_OF_EQUAL_NEIGHBOURS = 0.85
 
 
-def label_sources(viewer: Any) -> list[Any]:
-    return [
-        layer for layer in viewer.layers if isinstance(layer, Labels | Shapes) or _is_mask(layer)
-    ]
+def label_sources(viewer: Viewer) -> list[Layer]:
+    """List the layers that could hold labels."""
+    return [layer for layer in viewer.layers if _holds_labels(layer)]
 
 
-def has_labels(layer: Any) -> bool:
-    """Lazy labels are not read here; the run says if they are empty."""
+def has_labels(layer: Layer) -> bool:
+    """Tell whether anything is painted. Lazy labels are not read, and count as painted."""
     if isinstance(layer, Shapes):
         return bool(layer.nshapes)
-    return not isinstance(data := full_resolution(layer), np.ndarray) or bool(data.any())
+    data = full_resolution(layer)
+    return not isinstance(data, np.ndarray) or bool(data.any())
 
 
-def snapshot(layer: Any, image: Any) -> Any:
-    """The labels as an array over `image`. A copy, as the user may go on painting while the job reads."""
+def snapshot(layer: Layer, image: Image) -> LazyArray:
+    """Copy the labels as an array over `image`, as the user may paint on while a job reads."""
     if isinstance(layer, Shapes):
         outlines = [
-            np.array([image.world_to_data(layer.data_to_world(at)) for at in each])
-            for each in layer.data
+            np.array([image.world_to_data(layer.data_to_world(corner)) for corner in shape])
+            for shape in layer.data
         ]
-        return Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
+        mask: LazyArray = (
+            Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
+        )
+        return mask
     data = full_resolution(layer)
+    source = source_of(layer)
     try:
-        if isinstance(layer, Image) and str(source_of(layer)).lower().endswith((".jpg", ".jpeg")):
-            return undo_ringing(np.asarray(Picture.fromarray(np.asarray(data)).convert("L")))
+        if isinstance(layer, Image) and source and named_suffix(source) in (".jpg", ".jpeg"):
+            return jpeg_to_mask(np.asarray(PIL.Image.fromarray(np.asarray(data)).convert("L")))
         if isinstance(layer, Image) and layer.rgb:
-            return without_colour(np.asarray(data))
+            return colours_to_labels(np.asarray(data))
     except FewshotError as error:
         raise FewshotError(f"Layer '{layer.name}': {error}") from error
     return data.copy() if isinstance(data, np.ndarray) else data
 
 
-def _is_mask(layer: Any) -> bool:
-    """Judged from a few rows: they have a background of 0, and neighbours are nearly always equal."""
-    if not isinstance(layer, Image) or RESULT_MARK in layer.metadata:
+def _holds_labels(layer: Layer) -> bool:
+    if RESULT_MARK in layer.metadata:
+        return isinstance(layer, Labels)
+    return isinstance(layer, Labels | Shapes) or (isinstance(layer, Image) and _is_mask(layer))
+
+
+def _is_mask(layer: Image) -> bool:
+    """Judge from a few rows: a mask has a background of 0, and its neighbours are mostly equal."""
+    data = full_resolution(layer)
+    if not isinstance(data, np.ndarray):
         return False
-    if not isinstance(data := full_resolution(layer), np.ndarray):
+    outer_shape = shape_of(layer)[:-1]
+    numbers = np.linspace(0, np.prod(outer_shape) - 1, _SAMPLED_ROWS).astype(int)
+    rows = data[np.unravel_index(numbers, outer_shape)]
+    if rows.shape[1] < 2 or rows.min() != 0:
         return False
-    outer = shape_of(layer)[:-1]
-    rows = data[np.unravel_index(np.linspace(0, np.prod(outer) - 1, 24).astype(int), outer)]
-    return bool(
-        rows.shape[1] > 1 and rows.min() == 0 and (rows[:, 1:] == rows[:, :-1]).mean() > 0.85
-    )
+    return bool((rows[:, 1:] == rows[:, :-1]).mean() > _MIN_SHARE_OF_EQUAL_NEIGHBOURS)

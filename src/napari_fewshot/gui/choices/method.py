@@ -1,18 +1,18 @@
-"""Choosing the method and its settings."""
+"""Choose the method and its settings."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QCheckBox, QComboBox, QVBoxLayout, QWidget
 
 from napari_fewshot.gui.choices.settings_form import SettingsForm
-from napari_fewshot.gui.parts import folded
-from napari_fewshot.methods import DEFAULT_METHOD, METHODS
-from napari_fewshot.methods.settings import Settings
+from napari_fewshot.gui.parts import fill, folded
+from napari_fewshot.methods import METHODS
 
 
 class MethodChoice(QWidget):
+    """A list of the methods, and under it the chosen one's settings."""
+
     changed = Signal()
 
     def __init__(self) -> None:
@@ -26,40 +26,33 @@ class MethodChoice(QWidget):
         self.show_points.setToolTip(
             "Add a points layer: white for the matches, red for those that prompt SAM."
         )
-        layout = QVBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.box)
-        layout.addWidget(
-            folded(
-                "Settings",
-                self.show_points,
-                *(form.container.native for form in self.forms.values()),
-            )
-        )
-        self.choose(DEFAULT_METHOD)
+        forms = [form.container.native for form in self.forms.values()]
+        fill(QVBoxLayout(self), [self.box, folded("Settings", self.show_points, *forms)])
         self.box.currentIndexChanged.connect(self._on_chosen)
+        self.show_points.toggled.connect(self._on_edited)
+        for form in self.forms.values():
+            form.container.changed.connect(self._on_edited)
         self._on_chosen()
 
     @property
     def name(self) -> str:
+        """The chosen method."""
         return str(self.box.currentData())
 
     @property
-    def options(self) -> dict[str, Any]:
+    def options(self) -> dict[str, object]:
+        """The settings that the user has changed."""
         return self.forms[self.name].options
 
-    @property
-    def machine(self) -> dict[str, Any]:
-        """The options that describe this machine."""
-        return {name: value for name, value in self.options.items() if name in Settings.LOCATIONS}
-
-    def choose(self, name: str, options: Mapping[str, Any] | None = None) -> None:
+    def choose(self, name: str, options: Mapping[str, object] | None = None) -> None:
+        """Show a method and, if they are given, its options."""
         if name in self.forms:
             self.box.setCurrentIndex(self.box.findData(name))
             if options is not None:
                 self.forms[name].restore(options)
 
     def set_fixed(self, is_fixed: bool) -> None:
+        """Grey out the choices, while a finished segmenter is in use."""
         self.box.setEnabled(not is_fixed)
         for form in self.forms.values():
             form.container.enabled = not is_fixed
@@ -68,4 +61,7 @@ class MethodChoice(QWidget):
         for name, form in self.forms.items():
             form.container.native.setVisible(name == self.name)
         self.show_points.setVisible(METHODS[self.name].has_points)
+        self.changed.emit()
+
+    def _on_edited(self) -> None:
         self.changed.emit()

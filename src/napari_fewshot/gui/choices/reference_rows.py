@@ -1,23 +1,24 @@
-"""Choosing the references: pairs of an image layer and a labels layer."""
+"""Choose the references, and say what kind of labels they have."""
 
 from collections.abc import Sequence
-from typing import Any
+from uuid import UUID
 
-from napari.layers import Shapes
+from napari import Viewer
+from napari.layers import Layer, Shapes
 from qtpy.QtCore import Signal
-from qtpy.QtWidgets import QComboBox, QHBoxLayout, QPushButton, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QComboBox, QPushButton, QVBoxLayout, QWidget
 
 from napari_fewshot.gui.choices.label_sources import has_labels, label_sources
+from napari_fewshot.gui.choices.reference_row import ReferenceRow
 from napari_fewshot.gui.layers import (
     RESULT_MARK,
-    evidence,
     fits,
-    image_in_sight,
     image_layers,
     is_painted_on,
-    likeliest_image,
+    is_same,
     shape_of,
 )
+from napari_fewshot.gui.parts import fill
 
 _KINDS = {
     "auto": "Complete masks",
@@ -28,129 +29,16 @@ _KINDS = {
 }
 
 
-class LayerBox(QComboBox):
-    def __init__(self, placeholder: str, tooltip: str) -> None:
-        super().__init__()
-        self.setPlaceholderText(placeholder)
-        self.setToolTip(tooltip)
-        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
-        self.setMinimumContentsLength(6)
-        self._layers: list[Any] = []
-
-    @property
-    def layer(self) -> Any | None:
-        return self._layers[self.currentIndex()] if self.currentIndex() >= 0 else None
-
-    def select(self, layer: Any | None) -> None:
-        self.setCurrentIndex(self._position(layer))
-
-    def offer(self, layers: Sequence[Any], chosen: Any | None) -> None:
-        """Replace the choices, without the signal that means the user chose."""
-        self.blockSignals(True)
-        self._layers = list(layers)
-        self.clear()
-        self.addItems([layer.name for layer in layers])
-        self.select(chosen)
-        self.blockSignals(False)
-
-    def _position(self, layer: Any | None) -> int:
-        identities = [each.unique_id for each in self._layers]
-        return (
-            identities.index(layer.unique_id)
-            if layer is not None and layer.unique_id in identities
-            else -1
-        )
-
-
-class ReferenceRow(QWidget):
-    changed = Signal()
-
-    def __init__(self, viewer: Any) -> None:
-        super().__init__()
-        self._viewer = viewer
-        self.image = LayerBox("image", "The image that you labelled.")
-        self.labels = LayerBox(
-            "labels", "Its labels: one value for each class. In a stack, painted planes count."
-        )
-        self.remove_button = QPushButton("\N{MULTIPLICATION SIGN}")
-        self.remove_button.setToolTip("Remove this reference.")
-        self.remove_button.setFixedWidth(26)
-        layout = QHBoxLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.image, 1)
-        layout.addWidget(self.labels, 1)
-        layout.addWidget(self.remove_button)
-        self._labels_were_chosen = self._image_was_chosen = self._image_is_settled = False
-        self.image.currentIndexChanged.connect(self._on_image_chosen)
-        self.labels.currentIndexChanged.connect(self._on_labels_chosen)
-
-    def refresh(self, suggestion: Any | None) -> None:
-        """Follow the layer list. `suggestion` replaces labels that are gone, or that were only a guess."""
-        labels_before, image_before = self.labels.layer, self.image.layer
-        self.labels.offer(label_sources(self._viewer), labels_before)
-        self.image.offer(image_layers(self._viewer), image_before)
-        if self.labels.layer is None or (suggestion is not None and not self._labels_were_chosen):
-            self.labels.offer(label_sources(self._viewer), suggestion)
-            self._labels_were_chosen = False
-        if (labels := self.labels.layer) is None:
-            return
-        if labels_before is None or labels_before.unique_id != labels.unique_id:
-            self._guess_image()
-        elif image_before is not None and self.image.layer is None:
-            self._image_is_settled = (
-                True  # Labels that lost their image must not pass to another unasked.
-            )
-        elif not self._image_is_settled and (
-            self.image.layer is None or self._has_likelier_image()
-        ):
-            self._guess_image()
-
-    def follow_first_stroke(self) -> None:
-        if (
-            not self._image_was_chosen
-            and (image := image_in_sight(self.labels.layer, self._viewer)) is not None
-        ):
-            self.image.offer(image_layers(self._viewer), image)
-            self._image_is_settled = True
-
-    def _has_likelier_image(self) -> bool:
-        labels = self.labels.layer
-        return evidence(labels, likeliest_image(labels, self._viewer)) > evidence(
-            labels, self.image.layer
-        )
-
-    def _guess_image(self) -> None:
-        if self.labels.layer is not None and not (
-            self._image_was_chosen and self.image.layer is not None
-        ):
-            self.image.offer(
-                image_layers(self._viewer), likeliest_image(self.labels.layer, self._viewer)
-            )
-            self._image_was_chosen = self._image_is_settled = False
-
-    def _on_image_chosen(self) -> None:
-        self._image_was_chosen = self._image_is_settled = True
-        self.changed.emit()
-
-    def _on_labels_chosen(self) -> None:
-        self._labels_were_chosen = True
-        self._guess_image()
-        self.changed.emit()
-
-
 class ReferenceRows(QWidget):
+    """A row for each reference."""
+
     changed = Signal()
 
-    def __init__(self, viewer: Any) -> None:
+    def __init__(self, viewer: Viewer) -> None:
         super().__init__()
         self._viewer = viewer
-        self._painted: set[Any] = set()
+        self._painted: set[UUID] = set()
         self.rows: list[ReferenceRow] = []
-        self.add_button = QPushButton("Add another reference")
-        self.add_button.setToolTip("A few varied references usually do better than one.")
-        self.add_button.clicked.connect(self._add_row)
-        self._layout = QVBoxLayout(self)
-        self._layout.setContentsMargins(0, 0, 0, 0)
         self.kind_box = QComboBox()
         self.kind_box.setToolTip(
             "What the labels are. A labelled part is the box around all that is painted."
@@ -158,73 +46,84 @@ class ReferenceRows(QWidget):
         for kind, title in _KINDS.items():
             self.kind_box.addItem(title, kind)
         self.kind_box.currentIndexChanged.connect(self.changed)
-        self._layout.addWidget(self.kind_box)
-        self._layout.addWidget(self.add_button)
+        self.add_button = QPushButton("Add another reference")
+        self.add_button.setToolTip("A few varied references usually do better than one.")
+        self.add_button.clicked.connect(self._add_row)
+        fill(QVBoxLayout(self), [self.kind_box, self.add_button])
         self._add_row()
 
     @property
-    def pairs(self) -> list[tuple[Any, Any]]:
+    def pairs(self) -> list[tuple[Layer | None, Layer | None]]:
+        """Each row's image and labels."""
         return [(row.image.layer, row.labels.layer) for row in self.rows]
 
-    def note_painted(self, labels: Any) -> None:
-        """napari announces a stroke before it reaches the data, so the data cannot tell."""
+    def restore(self, pairs: Sequence[tuple[Layer, Layer]], kind: str) -> None:
+        """Show the choices that were made before this dock was last closed."""
+        self.kind_box.setCurrentIndex(self.kind_box.findData(kind))
+        present = [pair for pair in pairs if all(layer in self._viewer.layers for layer in pair)]
+        while len(self.rows) < len(present):
+            self._add_row()
+        for row, (image, labels) in zip(self.rows, present, strict=False):
+            row.restore(image, labels)
+
+    def note_painted(self, labels: Layer) -> None:
+        """Count a layer as painted. napari announces a stroke before it reaches the data."""
         if labels.unique_id in self._painted:
             return
         self._painted.add(labels.unique_id)
         self.refresh()
         for row in self.rows:
-            if row.labels.layer is not None and row.labels.layer.unique_id == labels.unique_id:
+            if is_same(row.labels.layer, labels):
                 row.follow_first_stroke()
         self.changed.emit()
 
     def refresh(self) -> None:
-        """Suggest to a row without painted labels the topmost that the user made and no other row has."""
+        """Follow the layer list."""
         for row in self.rows:
-            used = {
-                other.labels.layer.unique_id
-                for other in self.rows
-                if other is not row and other.labels.layer
-            }
-            free = [
-                layer
-                for layer in label_sources(self._viewer)
-                if layer.unique_id not in used and RESULT_MARK not in layer.metadata
-            ]
-            current = row.labels.layer
-            keeps = (
-                is_painted_on(current)
-                and current in self._viewer.layers
-                and not self._is_empty(current)
-            )
-            painted = [layer for layer in free if not self._is_empty(layer)] if not keeps else []
-            # An image may only look like a mask, so any real labels layer is the better guess.
-            likeliest = sorted(free, key=lambda layer: (is_painted_on(layer), layer in painted))
-            row.refresh(None if keeps or not free else likeliest[-1])
+            row.refresh(self._suggest_labels(row))
             row.remove_button.setVisible(len(self.rows) > 1)
 
     def what_is_missing(self) -> str | None:
+        """Say what the user must do before the references can be learned from."""
         if not image_layers(self._viewer):
             return "Open an image, or try File > Open Sample > Few-shot segmentation."
-        if all(layer is None for _, layer in self.pairs):
+        if all(labels is None for _, labels in self.pairs):
             return "Add a labels layer and paint the object, or open its mask."
         for image, labels in self.pairs:
             if image is None or labels is None:
                 return "Choose an image and its labels for each reference."
             if not fits(labels, image):
-                own = (
-                    f"{labels.ndim} axes"
-                    if isinstance(labels, Shapes)
-                    else f"shape {shape_of(labels)}"
-                )
+                is_shapes = isinstance(labels, Shapes)
+                own = f"{labels.ndim} axes" if is_shapes else f"shape {shape_of(labels)}"
                 return f"'{labels.name}' has {own}, but '{image.name}' has {shape_of(image)}."
             if self._is_empty(labels):
                 return f"Paint the object in '{labels.name}'."
         return None
 
-    def is_ready(self, image: Any | None, labels: Any | None) -> bool:
+    def is_ready(self, image: Layer | None, labels: Layer | None) -> bool:
+        """Tell whether a pair can be learned from."""
         return image is not None and labels is not None and not self._is_empty(labels)
 
-    def _is_empty(self, labels: Any) -> bool:
+    def _suggest_labels(self, row: ReferenceRow) -> Layer | None:
+        """For a row without painted labels, pick the user's topmost that no other row has."""
+        current = row.labels.layer
+        if (
+            is_painted_on(current)
+            and current in self._viewer.layers
+            and not self._is_empty(current)
+        ):
+            return None
+        used = [other.labels.layer for other in self.rows if other is not row]
+        free = [
+            layer
+            for layer in label_sources(self._viewer)
+            if RESULT_MARK not in layer.metadata and not any(is_same(layer, it) for it in used)
+        ]
+        # An image may only look like a mask, so any real labels layer is the better guess.
+        free.sort(key=lambda layer: (is_painted_on(layer), not self._is_empty(layer)))
+        return free[-1] if free else None
+
+    def _is_empty(self, labels: Layer) -> bool:
         if labels.unique_id not in self._painted and has_labels(labels):
             self._painted.add(labels.unique_id)
         return labels.unique_id not in self._painted
@@ -233,7 +132,7 @@ class ReferenceRows(QWidget):
         row = ReferenceRow(self._viewer)
         row.changed.connect(self.changed)
         row.remove_button.clicked.connect(self._remove_row)
-        self._layout.insertWidget(len(self.rows), row)
+        self.layout().insertWidget(len(self.rows), row)
         self.rows.append(row)
         self.refresh()
         self.changed.emit()

@@ -1,7 +1,7 @@
 """A form made from a method's settings."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, get_args, get_origin
+from typing import Literal, get_args, get_origin
 
 from magicgui.widgets import CheckBox, ComboBox, Container, LineEdit
 
@@ -9,9 +9,11 @@ from napari_fewshot.methods.settings import Settings
 
 _FROM_PRESET = "from the preset"
 
+_Field = CheckBox | ComboBox | LineEdit
+
 
 class SettingsForm:
-    """Numbers stay text here, so that an empty field means the default, and the settings class checks the rest."""
+    """Numbers stay text here, so that an empty field can mean the default."""
 
     def __init__(self, settings: type[Settings]) -> None:
         self.fields = {name: _make_field(settings, name) for name in settings.model_fields}
@@ -20,39 +22,42 @@ class SettingsForm:
         self.container.margins = (0, 0, 0, 0)
 
     @property
-    def options(self) -> dict[str, Any]:
-        """What the user changed."""
-        values = {name: field.value for name, field in self.fields.items()}
-        values = {
-            name: value.strip() if isinstance(value, str) else value
-            for name, value in values.items()
-        }
-        return {name: value for name, value in values.items() if value != self._untouched[name]}
-
-    def restore(self, options: Mapping[str, Any]) -> None:
-        """Show saved options. Those of this machine stay as they are."""
+    def options(self) -> dict[str, object]:
+        """The settings that the user has changed."""
+        options = {}
         for name, field in self.fields.items():
-            if name not in Settings.LOCATIONS:
-                field.value = options.get(name, self._untouched[name])
+            value = field.value.strip() if isinstance(field.value, str) else field.value
+            if value != self._untouched[name]:
+                options[name] = value
+        return options
+
+    def restore(self, options: Mapping[str, object]) -> None:
+        """Show some options, and the defaults for the rest."""
+        for name, field in self.fields.items():
+            value = options.get(name, self._untouched[name])
+            if isinstance(value, list):
+                value = ",".join(map(str, value))
+            if not isinstance(field, ComboBox) or value in field.choices:
+                field.value = value
 
 
-def _make_field(settings: type[Settings], name: str) -> Any:
-    declared, follows_preset = settings.model_fields[name], settings.follows_preset(name)
-    common: dict[str, Any] = {"name": name, "tooltip": declared.description}
+def _make_field(settings: type[Settings], name: str) -> _Field:
+    declared = settings.model_fields[name]
+    follows_preset = settings.follows_preset(name)
     if declared.annotation is bool:
-        return CheckBox(value=declared.default, **common)
+        return CheckBox(value=declared.default, name=name, tooltip=declared.description)
     if get_origin(declared.annotation) is Literal:
-        choices = [_FROM_PRESET] * follows_preset + list(get_args(declared.annotation))
-        return ComboBox(
-            choices=choices, value=_FROM_PRESET if follows_preset else declared.default, **common
-        )
-    field = LineEdit(**common)
-    default = (
-        "all"
-        if name == "channels"
-        else "none"
-        if declared.default is None
-        else str(declared.default).strip("()")
-    )
-    field.native.setPlaceholderText(_FROM_PRESET if follows_preset else default)
+        choices = list(get_args(declared.annotation))
+        default = declared.default
+        if follows_preset:
+            choices.insert(0, _FROM_PRESET)
+            default = _FROM_PRESET
+        return ComboBox(choices=choices, value=default, name=name, tooltip=declared.description)
+    field = LineEdit(name=name, tooltip=declared.description)
+    if follows_preset:
+        field.native.setPlaceholderText(_FROM_PRESET)
+    elif declared.default is None:
+        field.native.setPlaceholderText("all" if name == "channels" else "none")
+    else:
+        field.native.setPlaceholderText(str(declared.default).strip("()"))
     return field

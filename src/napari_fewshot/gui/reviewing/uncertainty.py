@@ -5,48 +5,36 @@ from napari.layers import Image
 from napari.utils.colormaps import Colormap
 from qtpy.QtWidgets import QCheckBox
 
-from napari_fewshot.annotation.record import Packed
-from napari_fewshot.gui.results import SheetView
+from napari_fewshot.gui.annotation_view import UNCERTAINTY, AnnotationView
+from napari_fewshot.gui.block_layer import block_pyramid
 from napari_fewshot.gui.workspace import Workspace
-from napari_fewshot.images.labels import enlarge
+from napari_fewshot.store.block_array import read_uncertainty
 
-_ROLE = "uncertainty"
 _CLEAR_TO_YELLOW = [(1, 0.2, 0.6, 0), (1, 0.3, 0.5, 0.55), (1, 1, 0, 0.9)]
 
 
 class UncertaintyBox(QCheckBox):
+    """While it is ticked, the image in view has the overlay."""
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Uncertainty")
         self.setToolTip("Pink to yellow where the prediction is unsure.")
         self._workspace = workspace
-        self._shown: tuple[SheetView | None, Packed | None] = (None, None)
-        self._is_updating = False
-        for signal in (self.toggled, workspace.moved, workspace.changed):
-            signal.connect(self._update)
+        self._view: AnnotationView | None = None
+        self.toggled.connect(self._update)
+        workspace.moved.connect(self._update)
 
     def _update(self) -> None:
-        if self._is_updating:  # Adding a layer moves the selection, which calls this again.
-            return
+        before = self._view
         view = self._workspace.view if self.isChecked() else None
-        prediction = view.place.record.prediction if view else None
-        grid = prediction.uncertainty if prediction else None
-        (before, _), wanted = self._shown, (view, grid)
-        if wanted == self._shown:
+        if view is before:
             return
-        self._is_updating, self._shown = True, wanted
-        try:
-            if before and before is not view:
-                before.drop_extras(_ROLE)
-            if view:
-                sheet = view.sheet
-                plane = enlarge(
-                    grid.unpack() * 17 if grid else np.zeros((1, 1), np.uint8), sheet.plane_shape
-                )
-                others = [axis for axis in range(len(sheet.shape)) if axis not in sheet.plane_axes]
-                data = np.broadcast_to(np.expand_dims(plane, others), sheet.shape)
-                colormap = Colormap(_CLEAR_TO_YELLOW, name="uncertainty")
-                view.show_extra(
-                    _ROLE, Image, data, rgb=False, colormap=colormap, contrast_limits=(0, 255)
-                )
-        finally:
-            self._is_updating = False
+        self._view = view  # First, as adding a layer moves the selection, which calls this again.
+        if before:
+            before.drop_extras(UNCERTAINTY)
+        if view:
+            data = block_pyramid(view.annotation, np.uint8, read_uncertainty)
+            colormap = Colormap(_CLEAR_TO_YELLOW, name=UNCERTAINTY)
+            view.show_extra(
+                UNCERTAINTY, Image, data, rgb=False, colormap=colormap, contrast_limits=(0, 255)
+            )

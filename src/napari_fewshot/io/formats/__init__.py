@@ -1,12 +1,42 @@
-"""One module for each format. Its `read(path, as_labels)` gives an `ImageFile`. To add one, list it here."""
+"""One module for each file format. To add one, list its suffixes here.
+
+A module has `read(path, as_labels)`, which returns an `Image`, and `mask_suffix(image, path)`.
+It may also have `write(path, labels, image)`, `member_files(path)` and `peek(path)`.
+"""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+from napari_fewshot.core.errors import not_installed
 
 FORMATS = {
-    **dict.fromkeys((".png", ".jpg", ".jpeg", ".bmp", ".webp", ".jp2"), "pictures"),
-    **dict.fromkeys((".tif", ".tiff"), "tiff"),
+    ".png": "pictures",
+    ".jpg": "pictures",
+    ".jpeg": "pictures",
+    ".bmp": "pictures",
+    ".webp": "pictures",
+    ".jp2": "pictures",
+    ".tif": "tiff",
+    ".tiff": "tiff",
     ".dcm": "dicom",
-    **dict.fromkeys((".nii", ".nii.gz"), "nifti"),
+    ".nii": "nifti",
+    ".nii.gz": "nifti",
     ".zarr": "ome_zarr",
 }
 
 SIGNATURES = {".dcm": (128, b"DICM")}
-"""For the formats whose files often have no suffix: where their mark is, and what."""
+"""For the formats whose files often have no suffix: where their mark is, and what it is."""
+
+
+def named_suffix(path: Path) -> str | None:
+    """Return the suffix in `FORMATS` that a file's name ends in."""
+    return next((suffix for suffix in FORMATS if path.name.lower().endswith(suffix)), None)
+
+
+def format_module(suffix: str) -> ModuleType:
+    """Import the module for a suffix in `FORMATS`."""
+    try:
+        return import_module(f"{__name__}.{FORMATS[suffix]}")
+    except ModuleNotFoundError as error:
+        raise not_installed(str(error.name), f"The format {suffix}") from None

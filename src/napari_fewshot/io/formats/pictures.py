@@ -1,64 +1,93 @@
 """PNG, JPEG, BMP, WebP and JPEG 2000."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, ImageSequence
+import PIL.Image
+from PIL import ExifTags, ImageOps, ImageSequence, PngImagePlugin
 
-from napari_fewshot.images.axes import MIN_SIDE, Planes, check_plane_size
-from napari_fewshot.images.labels import undo_ringing
-from napari_fewshot.io.image_file import ImageFile
-from napari_fewshot.io.writing import save_labels
+from napari_fewshot.core.arrays import Array, LazyArray
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.image import Image
+from napari_fewshot.core.labels import as_labels as checked_labels
+from napari_fewshot.core.limits import check_plane_size
+from napari_fewshot.io.colours import jpeg_to_mask, palette
+from napari_fewshot.io.writing import SOFTWARE
+
+_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
+_SIXTEEN_BIT_COLOUR = ("RGB;16B", "RGBA;16B")
 
 
-def read(path: Path, as_labels: bool) -> ImageFile:
-    with Image.open(path) as file:
+def read(path: Path, as_labels: bool) -> Image:
+    """Read a picture, upright and without alpha. As labels, a palette gives its indices."""
+    with PIL.Image.open(path) as file:
         check_plane_size(file.height, file.width)
         if as_labels and file.format == "JPEG":
-            frames = [undo_ringing(np.asarray(ImageOps.exif_transpose(file).convert("L")))]
-        elif file.format == "PNG" and file.tile and file.tile[0].args in ("RGB;16B", "RGBA;16B"):
+            frames = [jpeg_to_mask(np.asarray(ImageOps.exif_transpose(file).convert("L")))]
+        elif file.format != "PNG":  # A JPEG's further frames are previews or depth maps.
+            frames = [_pixels(file, as_labels)]
+        elif file.tile and file.tile[0].args in _SIXTEEN_BIT_COLOUR:
             from imagecodecs import png_decode  # Pillow would keep only the high bytes.
 
             frames = [png_decode(path.read_bytes())[..., :3]]
-        else:  # A JPEG's further frames are previews or depth maps; a PNG's are a series.
-            frames = [
-                _pixels(each, as_labels)
-                for each in (ImageSequence.Iterator(file) if file.format == "PNG" else [file])
-            ]
-    planes = Planes(
-        np.stack(frames) if len(frames) > 1 else frames[0], -1 if frames[0].ndim == 3 else None
-    )
-    return ImageFile(planes, ".tif" if len(frames) > 1 else ".png", save_labels)
+        else:
+            frames = [_pixels(frame, as_labels) for frame in ImageSequence.Iterator(file)]
+    array = np.stack(frames) if len(frames) > 1 else frames[0]
+    return Image.from_array(array, -1 if frames[0].ndim == 3 else None)
 
 
-def peek_shape(path: Path) -> tuple[int, ...] | None:
-    """From the header alone, where that tells. Decoding a folder of photos takes minutes."""
-    with Image.open(path) as file:
-        if file.format not in ("JPEG", "MPO") or min(file.size) < MIN_SIDE:
+def peek(path: Path) -> Image | None:
+    """Describe a JPEG from its header, with blank pixels. Decoding a whole folder takes minutes."""
+    with PIL.Image.open(path) as file:
+        if file.format not in ("JPEG", "MPO"):
             return None
         check_plane_size(file.height, file.width)
-        is_sideways = file.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return file.size if is_sideways else file.size[::-1]
+        is_sideways = file.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
+        shape = file.size if is_sideways else file.size[::-1]
+        if file.mode == "L":
+            return Image.from_array(np.broadcast_to(np.uint8(0), shape))
+        return Image.from_array(np.broadcast_to(np.uint8(0), (*shape, 3)), -1)
 
 
-def upright(labels: NDArray[Any], photo: Path) -> NDArray[Any]:
-    """Labels that were painted on a photo as it is stored, turned as its EXIF orientation turns it."""
-    with Image.open(photo) as file:
+def mask_suffix(image: Image, _path: Path) -> str:
+    """Return the suffix of a picture's mask."""
+    return ".tif" if image.stack_shape else ".png"
+
+
+def write(path: Path, labels: LazyArray, _image: Image | None) -> None:
+    """Write a PNG, with a palette so that a photo viewer shows the classes."""
+    if any(size > 1 for size in labels.shape[:-2]):
+        raise FewshotError(f"A PNG holds one plane, but these labels have shape {labels.shape}.")
+    check_plane_size(*labels.shape[-2:])
+    plane = np.asarray(labels[:]).reshape(labels.shape[-2:])
+    if plane.dtype not in (np.uint8, np.uint16):
+        plane = checked_labels(plane)
+    if plane.dtype.itemsize > 2:
+        raise FewshotError("A PNG cannot hold labels past 65,535.")
+    picture = PIL.Image.fromarray(plane)
+    if plane.dtype == np.uint8:
+        picture.putpalette(palette().tobytes())
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", SOFTWARE)
+    picture.save(path, "PNG", pnginfo=text)
+
+
+def upright(labels: Array, photo: Path) -> Array:
+    """Turn labels that were painted on a photo as it is stored, as its EXIF tag turns it."""
+    with PIL.Image.open(photo) as file:
         orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
-    (image := Image.fromarray(labels.astype(np.int32))).getexif()[ExifTags.Base.Orientation] = (
-        orientation
-    )
-    return np.asarray(ImageOps.exif_transpose(image), labels.dtype)
+    picture = PIL.Image.fromarray(labels.astype(np.int32))
+    picture.getexif()[ExifTags.Base.Orientation] = orientation
+    return np.asarray(ImageOps.exif_transpose(picture), labels.dtype)
 
 
-def _pixels(frame: Image.Image, as_labels: bool) -> NDArray[Any]:
-    image = ImageOps.exif_transpose(frame)
-    if as_labels and image.mode in ("LA", "RGBA"):
-        return np.asarray(image.convert("RGBA"))
-    if image.mode == "LA":
-        image = image.convert("L")
-    elif not (image.mode == "RGB" or image.mode[0] in "1LIF" or (image.mode == "P" and as_labels)):
-        image = image.convert("RGBA").convert("RGB")
-    return np.asarray(image)
+def _pixels(frame: PIL.Image.Image, as_labels: bool) -> Array:
+    picture = ImageOps.exif_transpose(frame)
+    is_grey = picture.mode[0] in "1LIF"
+    if as_labels and picture.mode in ("LA", "RGBA"):
+        picture = picture.convert("RGBA")
+    elif picture.mode == "LA":
+        picture = picture.convert("L")
+    elif not (is_grey or picture.mode == "RGB" or (picture.mode == "P" and as_labels)):
+        picture = picture.convert("RGBA").convert("RGB")
+    return np.asarray(picture)

@@ -1,223 +1,239 @@
-"""TIFF: plain, ImageJ and OME."""
+"""TIFF: plain, ImageJ and OME. A GeoTIFF is passed on to its own module."""
 
 import logging
 import threading
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
-from importlib import import_module
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
+from tifffile import TiffFile, TiffPageSeries
 
+from napari_fewshot.core.arrays import Array, Index, LazyArray
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.images.axes import Planes, check_plane_size, from_the_end
-from napari_fewshot.images.units import in_metres
-from napari_fewshot.io.image_file import LARGEST_READ_AT_ONCE, ImageFile, Windows
-from napari_fewshot.io.writing import save_tiff
+from napari_fewshot.core.image import Axis, Image, MapGeometry
+from napari_fewshot.core.limits import check_plane_size
+from napari_fewshot.core.progress import raise_if_cancelled
+from napari_fewshot.io.file_array import FileArray
+from napari_fewshot.io.formats.tiff_metadata import TiffGeometry, geometry_for, read_geometry
+from napari_fewshot.io.writing import SOFTWARE, STRIP_HEIGHT, strips
 
+MAX_BYTES_READ_AT_ONCE = 32 * 2**20
+
+_MAX_UNTILED_PIXELS = 8192**2
 _ALPHA = (tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA)
 _GEO_TAGS = ("ModelPixelScaleTag", "ModelTiepointTag", "ModelTransformationTag", "GDAL_NODATA")
-_IMAGEJ_GEOMETRY = ("unit", "yunit", "zunit", "spacing", "finterval", "tunit")
+_CHANNEL_LETTERS = "CS"
 
 
-def read(path: Path, as_labels: bool) -> ImageFile:
-    with _refusing_damaged_tiffs() as log, tifffile.TiffFile(path) as file:
+def read(path: Path, as_labels: bool) -> Image:
+    """Open a TIFF. All its series that are like the first make one stack."""
+    with _refusing_damage() as log, TiffFile(path) as file:
         if any(name in file.pages.first.tags for name in _GEO_TAGS):
-            geotiff: ImageFile = import_module("napari_fewshot.io.formats.geotiff").read(
-                path, as_labels
-            )
-            return geotiff
+            from napari_fewshot.io.formats import geotiff
+
+            return geotiff.read(path, as_labels)
         first = file.series[0]
-        alike = [each for each in file.series if _layout(each) == _layout(first)]
-        unlike = [
-            each
-            for each in file.series
-            if _layout(each) != _layout(first) and not _is_preview(each, first)
+        alike = [series for series in file.series if _is_like(series, first)]
+        left_out = [
+            series
+            for series in file.series
+            if not (_is_like(series, first) or _is_preview(series, first))
         ]
-        parts = [_read_series(path, file, each, as_labels) for each in alike]
-        (array, channel_axis), axes = (
-            parts[0],
-            "".join(name for name in first.axes if name not in "CS"),
+        images = [_read_series(path, file, series, as_labels) for series in alike]
+        letters = "".join(letter for letter in first.axes if letter not in _CHANNEL_LETTERS)
+        geometry, axes = read_geometry(file, letters)
+    image = images[0]
+    if image.channel_axis is not None:
+        axes.insert(image.channel_axis, Axis("c"))
+    image = replace(image, axes=tuple(axes), geometry=geometry)
+    if len(images) > 1:  # Stage positions, or a stack that was saved a page at a time.
+        image = _stacked(path, image, [part.array for part in images], geometry, letters)
+    if any("are zeroed" in record.getMessage() for record in log):
+        note = (
+            f"{path.name} lists planes that are missing, as after a stopped acquisition. "
+            "They count as blank."
         )
-        geometry, pixel_size = _read_geometry(file, axes)
-    if len(parts) > 1:  # Stage positions, or a stack that was saved a page at a time.
-        array, channel_axis = (
-            _stack(path, [each for each, _ in parts]),
-            from_the_end(channel_axis, array.ndim),
-        )
-        geometry |= (
-            {"as_series": True} if geometry.get("ome") else {"metadata": {"axes": f"Q{axes}"}}
-        )
-    left_out = (
-        f"Left out {len(unlike)} of the images in {path.name}, as they are unlike its first."
-        if unlike
-        else None
+        return replace(image, note=note)
+    if left_out:
+        note = f"Left out {len(left_out)} of the images in {path.name}: they are unlike its first."
+        return replace(image, note=note)
+    return image
+
+
+def member_files(path: Path) -> list[Path]:
+    """List the files of an OME-TIFF that is spread over several."""
+    with _refusing_damage(), TiffFile(path) as file:
+        root = ElementTree.fromstring(file.ome_metadata or "<none/>")
+    names = {Path(uuid.attrib["FileName"]).name for uuid in root.iterfind(".//{*}UUID[@FileName]")}
+    if path.name not in names:  # It was renamed, so those are another image's.
+        return [path]
+    members = (path.with_name(name) for name in sorted(names))
+    return [member for member in members if member.is_file()]
+
+
+def mask_suffix(_image: Image, _path: Path) -> str:
+    """Return the suffix of a TIFF's mask."""
+    return ".tif"
+
+
+def write(path: Path, labels: LazyArray, image: Image | None) -> None:
+    """Write labels with their image's axes and spacing, or in its place on the map."""
+    if image and isinstance(image.geometry, MapGeometry):
+        from napari_fewshot.io.formats import geotiff
+
+        geotiff.write(path, labels, image, image.geometry)
+        return
+    geometry = geometry_for(image)
+    options = {"photometric": "minisblack", "compression": "zlib", "software": SOFTWARE}
+    options |= geometry.options
+    is_imagej = geometry.is_imagej and labels.dtype in (np.uint8, np.uint16)
+    is_tiled = labels.shape[-2] * labels.shape[-1] > _MAX_UNTILED_PIXELS
+    series_axes = 1 if geometry.has_series else 0
+    with tifffile.TiffWriter(path, ome=geometry.is_ome, imagej=is_imagej) as file:
+        for series in np.ndindex(*labels.shape[:series_axes]):
+            file.write(
+                _tiles(labels, series) if is_tiled else _pages(labels, series),
+                shape=labels.shape[series_axes:],
+                dtype=labels.dtype,
+                tile=(STRIP_HEIGHT, STRIP_HEIGHT) if is_tiled else None,
+                **options,  # type: ignore[arg-type]
+            )
+
+
+def _pages(labels: LazyArray, series: tuple[int, ...]) -> Iterator[Array]:
+    for position in np.ndindex(*labels.shape[len(series) : -2]):
+        raise_if_cancelled()
+        yield np.asarray(labels[*series, *position])
+
+
+def _tiles(labels: LazyArray, series: tuple[int, ...]) -> Iterator[Array]:
+    for index in strips(labels.shape[len(series) :]):
+        strip = np.asarray(labels[*series, *index])
+        for left in range(0, strip.shape[1], STRIP_HEIGHT):
+            yield strip[:, left : left + STRIP_HEIGHT]
+
+
+def _is_like(series: TiffPageSeries, first: TiffPageSeries) -> bool:
+    return (series.shape, series.axes, series.dtype) == (first.shape, first.axes, first.dtype)
+
+
+def _is_preview(series: TiffPageSeries, first: TiffPageSeries) -> bool:
+    return series.keyframe.imagewidth <= first.keyframe.imagewidth / 2
+
+
+def _stacked(
+    path: Path, first: Image, arrays: list[LazyArray], geometry: TiffGeometry, letters: str
+) -> Image:
+    """Join several series along a new first axis."""
+
+    def read_part(index: Index) -> Array:
+        series, *rest = index
+        if isinstance(series, slice):
+            return np.stack([array[*rest] for array in arrays[series]])
+        return np.asarray(arrays[series][*rest])
+
+    stack: LazyArray = FileArray(
+        path, (len(arrays), *first.array.shape), first.array.dtype, read_part
     )
-    if any("are zeroed" in each.getMessage() for each in log):
-        left_out = f"{path.name} lists planes that are missing, as after a stopped acquisition. They count as blank."
-    planes = Planes(array, channel_axis, pixel_size=pixel_size)
-    return ImageFile(planes, ".tif", partial(save_tiff, **geometry), left_out=left_out)
+    if isinstance(first.array, np.ndarray):
+        stack = stack[:]
+    if geometry.is_ome:
+        geometry = replace(geometry, has_series=True)
+    else:
+        options = {**geometry.options, "metadata": {"axes": f"Q{letters}"}}
+        geometry = replace(geometry, options=options)
+    return replace(first, levels=(stack,), axes=(Axis("q"), *first.axes), geometry=geometry)
 
 
-def other_files(path: Path) -> set[Path]:
-    with _refusing_damaged_tiffs(), tifffile.TiffFile(path) as file:
-        names = ElementTree.fromstring(file.ome_metadata or "<none/>").iterfind(
-            ".//{*}UUID[@FileName]"
-        )
-        own = {path.with_name(Path(each.attrib["FileName"]).name) for each in names}
-    return own if path in own else set()  # Else it was renamed, and those are another image's.
-
-
-def _layout(series: Any) -> tuple[Any, ...]:
-    return series.shape, series.axes, series.dtype
-
-
-def _is_preview(series: Any, first: Any) -> bool:
-    return bool(series.keyframe.imagewidth <= first.keyframe.imagewidth / 2)
-
-
-def _stack(path: Path, parts: list[Any]) -> Any:
-    def read_window(index: Any) -> Any:
-        first, *rest = index if isinstance(index, tuple) else (index,)
-        return (
-            np.stack([each[*rest] for each in parts[first]])
-            if isinstance(first, slice)
-            else parts[first][*rest]
-        )
-
-    if isinstance(parts[0], np.ndarray):
-        return np.stack(parts)
-    return Windows(path, (len(parts), *parts[0].shape), parts[0].dtype, read_window)
-
-
-def _read_series(
-    path: Path, file: tifffile.TiffFile, series: Any, as_labels: bool
-) -> tuple[Any, int | None]:
-    """The array and its channel axis."""
-    axes, page = series.axes, series.keyframe
+def _read_series(path: Path, file: TiffFile, series: TiffPageSeries, as_labels: bool) -> Image:
+    """Read one series as it is meant to look, without alpha. A large plain one stays on disk."""
+    page = series.keyframe
     # ImageJ marks intensities as palette colours just to carry a look-up table.
-    has_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not (
-        as_labels or file.is_imagej
+    is_raw = as_labels or file.is_imagej
+    has_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE and not is_raw
+    is_inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and not is_raw
+    has_alpha = page.samplesperpixel in (2, 4) and any(
+        kind in _ALPHA for kind in page.extrasamples[-1:]
     )
-    has_alpha = (
-        bool(page.extrasamples)
-        and page.extrasamples[-1] in _ALPHA
-        and page.samplesperpixel in (2, 4)
-    )
-    is_inverted = page.photometric == tifffile.PHOTOMETRIC.MINISWHITE and not (
-        as_labels or file.is_imagej
-    )
-    channel_axes = [axis for axis, name in enumerate(axes) if name in "CS"]
-    is_plain = not (
-        has_palette
-        or is_inverted
-        or len(channel_axes) > 1
-        or (has_alpha and page.samplesperpixel == 2)
-    )
-    if series.nbytes > LARGEST_READ_AT_ONCE and is_plain and not as_labels:
-        return _in_windows(path, series, file.series.index(series), has_alpha), next(
-            iter(channel_axes), None
+    channel_axes = [axis for axis, letter in enumerate(series.axes) if letter in _CHANNEL_LETTERS]
+    channel_axis = channel_axes[0] if channel_axes else None
+    is_grey_with_alpha = has_alpha and page.samplesperpixel == 2
+    is_plain = not (has_palette or is_inverted or is_grey_with_alpha or len(channel_axes) > 1)
+
+    if series.nbytes > MAX_BYTES_READ_AT_ONCE and is_plain:
+        number = file.series.index(series)
+        levels = tuple(
+            _on_disk(path, level, number, depth, has_alpha)
+            for depth, level in enumerate(series.levels)
+            if level.axes == series.axes
         )
+        return replace(Image.from_array(levels[0], channel_axis), levels=levels)
+
     check_plane_size(page.imagelength, page.imagewidth)
     array = series.asarray()
     if has_palette:
-        return np.moveaxis(np.asarray(page.colormap)[:, array], 0, -1), -1
+        return Image.from_array(np.moveaxis(np.asarray(page.colormap)[:, array], 0, -1), -1)
     if has_alpha:
-        array = np.delete(array, -1, axes.index("S"))
+        array = np.delete(array, -1, series.axes.index("S"))
     if is_inverted:
         array = -array if array.dtype.kind == "f" else ~array
     if len(channel_axes) == 2:
         array = np.moveaxis(array, channel_axes, (-2, -1))
-        return array.reshape(*array.shape[:-2], -1), -1
-    return array, next(iter(channel_axes), None)
+        return Image.from_array(array.reshape(*array.shape[:-2], -1), -1)
+    return Image.from_array(array, channel_axis)
 
 
-def _in_windows(path: Path, series: Any, number: int, has_alpha: bool) -> Windows:
-    """Uncompressed data is mapped anew for each window, so that the pages that were read do not pile up."""
+def _on_disk(
+    path: Path, level: TiffPageSeries, series: int, depth: int, has_alpha: bool
+) -> FileArray:
+    """Open one pyramid level, to be read in windows."""
     import zarr
 
-    last = series.pages[-1]
+    last = level.pages[-1]
     if last is None or last.dataoffsets[-1] + last.databytecounts[-1] > last.parent.filehandle.size:
         raise FewshotError("it is truncated.")
-    shape, stored_shape, offset = list(series.shape), series.shape, series.dataoffset
-    dtype = np.dtype(series.parent.byteorder + series.dtype.char)
-    store = None if offset else tifffile.imread(path, aszarr=True, series=number, level=0)
-    chunks = None if store is None else zarr.open_array(store, mode="r")
+    stored_shape = level.shape
+    shape = list(stored_shape)
     if has_alpha:
-        shape[series.axes.index("S")] = 3
+        shape[level.axes.index("S")] = 3
 
-    def read_window(index: Any) -> Any:
-        index = (
-            (*index, *[slice(None)] * (len(shape) - len(index)))
-            if isinstance(index, tuple)
-            else (index,)
-        )
-        index = tuple(
-            slice(*at.indices(n)) if isinstance(at, slice) else at
-            for at, n in zip(index, shape, strict=False)
-        )
-        source: Any = (
-            np.memmap(path, dtype, "r", offset, stored_shape) if chunks is None else chunks
-        )
-        return np.array(source[index])
+    if offset := level.dataoffset:
+        dtype = level.dtype.newbyteorder(last.parent.byteorder)
 
-    if store is not None:
-        weakref.finalize(read_window, store.close)
-    return Windows(path, tuple(shape), series.dtype, read_window)
+        def read_uncompressed(index: Index) -> Array:
+            # Mapped anew each time, so that the pages that were read do not pile up in memory.
+            return np.array(np.memmap(path, dtype, "r", offset, stored_shape)[index])
 
+        return FileArray(path, tuple(shape), level.dtype, read_uncompressed)
 
-def _read_geometry(
-    file: tifffile.TiffFile, axes: str
-) -> tuple[dict[str, Any], tuple[float, float] | None]:
-    """What a result's file should repeat, and the pixel size. A plain TIFF's dots per inch are not one."""
-    page = file.pages.first
-    geometry: dict[str, Any] = {"metadata": {"axes": axes}}
-    if "XResolution" in page.tags and min(page.resolution) > 0:
-        geometry |= {"resolution": page.resolution, "resolutionunit": page.resolutionunit}
-    if file.is_ome and file.ome_metadata:
-        images = tifffile.xml2dict(file.ome_metadata)["OME"].get("Image", {})
-        pixels = (images[0] if isinstance(images, list) else images).get("Pixels", {})
-        sizes = {
-            name: value
-            for name, value in pixels.items()
-            if name.startswith(("PhysicalSize", "TimeIncrement"))
-        }
-        geometry |= {"ome": set(axes) <= set("TZYX"), "metadata": sizes | {"axes": axes}}
-        lengths = [sizes.get(f"PhysicalSize{name}") for name in "YX"]
-        return geometry, in_metres(
-            lengths, [sizes.get(f"PhysicalSize{name}Unit", "um") for name in "YX"]
-        )
-    if imagej := file.imagej_metadata:
-        sizes = {name: imagej[name] for name in _IMAGEJ_GEOMETRY if name in imagej}
-        geometry |= {"imagej": set(axes) <= set("TZYX"), "metadata": sizes | {"axes": axes}}
-        lengths = [1 / each for each in geometry.get("resolution", ())][::-1]
-        return geometry, in_metres(
-            lengths, [sizes.get("yunit", sizes.get("unit")), sizes.get("unit")]
-        )
-    return geometry, None
+    store = tifffile.imread(path, aszarr=True, series=series, level=depth)
+    array = FileArray(path, tuple(shape), level.dtype, zarr.open_array(store, mode="r").__getitem__)
+    weakref.finalize(array, store.close)
+    return array
 
 
 @contextmanager
-def _refusing_damaged_tiffs() -> Iterator[list[logging.LogRecord]]:
-    """Of a truncated stack, tifffile only logs an error, and returns the planes that are left. Yields its log."""
+def _refusing_damage() -> Iterator[list[logging.LogRecord]]:
+    """Raise if tifffile logs an error, as it does before it returns part of a truncated stack."""
     records: list[logging.LogRecord] = []
-    reader = threading.get_ident()
+    this_thread = threading.get_ident()
 
-    def note(record: logging.LogRecord) -> bool:
-        if record.thread != reader:
+    def take(record: logging.LogRecord) -> bool:
+        if record.thread != this_thread:
             return True
         records.append(record)
         return False
 
-    tifffile.logger().addFilter(note)
+    tifffile.logger().addFilter(take)
     try:
         yield records
     finally:
-        tifffile.logger().removeFilter(note)
-    if errors := [each.getMessage() for each in records if each.levelno >= logging.ERROR]:
-        raise FewshotError(f"it is truncated or damaged ({errors[0]}).")
+        tifffile.logger().removeFilter(take)
+    for record in records:
+        if record.levelno >= logging.ERROR:
+            raise FewshotError(f"it is truncated or damaged ({record.getMessage()}).")

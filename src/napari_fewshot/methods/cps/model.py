@@ -8,13 +8,13 @@ from torch import Tensor
 from torch.nn.functional import interpolate
 
 from napari_fewshot.core.arrays import Floats, Mask, NamedArrays, PlaneShape, RGBImage, Shape
+from napari_fewshot.core.labels import resize_mask
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.tile import LabelledTile, Tile
 from napari_fewshot.features.cache import Embedding
 from napari_fewshot.features.device import Device
 from napari_fewshot.features.dino import Dino
 from napari_fewshot.features.sam import Sam
-from napari_fewshot.images.labels import resize_mask
 from napari_fewshot.methods.cps import matching
 from napari_fewshot.methods.cps.density import choose_density
 from napari_fewshot.methods.cps.points import Points, patch_centres, prune_boundary, sparsify

@@ -22,7 +22,6 @@ class CpsSettings(Settings):
             "if_absent": "guess",
         }
     }
-    BEFORE_THEY_EXISTED: ClassVar[Options] = {"if_absent": "guess"}
     LOCATIONS: ClassVar[tuple[str, ...]] = (*Settings.LOCATIONS, "dino", "sam")
 
     dino: str = Field(

@@ -44,8 +44,7 @@ class ProbeModel:
     """The fitted probe. See `Model` for the contract."""
 
     def __init__(self, settings: ProbeSettings, device: Device, learned: NamedArrays) -> None:
-        size = int(learned["side"].item()) if "side" in learned else settings.size
-        self._encoder = _make_encoder(settings, device, size)
+        self._encoder = _make_encoder(settings, device, int(learned["side"].item()))
         self._sam: Sam | None = None
         if settings.edges == "sam":
             self._sam = Sam(settings.sam, _SAM_SIDE, device.fastest(), settings.cache_dir)

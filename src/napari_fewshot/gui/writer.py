@@ -1,0 +1,89 @@
+"""Save a labels layer with its image's geometry, or as polygons."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from napari.utils.notifications import show_warning
+
+from napari_fewshot.core.arrays import LazyArray
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.image import Image
+from napari_fewshot.core.labels import label_dtype
+from napari_fewshot.gui.layers import CLASS_NAMES, IS_AS_STORED, SOURCE, with_spacing
+from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.formats import named_suffix
+from napari_fewshot.io.formats.pictures import upright
+from napari_fewshot.io.polygons import draft_polygons
+from napari_fewshot.io.reading import peek_image
+from napari_fewshot.io.writing import write_labels
+from napari_fewshot.store.block_array import BlockArray
+
+
+def write_like_image(name: str, data: LazyArray, attributes: Mapping[str, Any]) -> list[str]:
+    """Write labels whole or not at all, and return the file's name."""
+    path = Path(name)
+    if not path.suffix:
+        path = path.with_suffix(".tif")
+    try:
+        _write(path, data[0] if attributes.get("multiscale") else data, attributes)
+    except FewshotError as error:
+        raise OSError(str(error)) from error  # napari would swallow a ValueError.
+    return [str(path)]
+
+
+def _write(path: Path, labels: LazyArray, attributes: Mapping[str, Any]) -> None:
+    metadata = attributes["metadata"]
+    source = Path(metadata[SOURCE]) if metadata.get(SOURCE) else None
+    if source and source.exists() and path.exists() and path.samefile(source):
+        raise FewshotError(f"{path} is the image itself. Choose another name.")
+    if path.is_dir() and not _holds_labels(path):
+        raise FewshotError(f"{path} is a folder, and holds no labels. Choose another name.")
+    if source and metadata.get(IS_AS_STORED) and named_suffix(source) in (".jpg", ".jpeg"):
+        with suppress(OSError):
+            labels = upright(np.asarray(labels), source)
+    labels = _in_smallest_type(labels)
+    image = _source_image(source, labels) or _layer_as_image(labels, attributes)
+    if path.suffix.lower() == ".geojson":
+        with replacing(path) as draft:
+            draft_polygons(draft, labels, image, metadata.get(CLASS_NAMES, {}))
+    else:
+        write_labels(path, labels, image)
+
+
+def _holds_labels(folder: Path) -> bool:
+    """Tell an earlier result in Zarr, or an empty folder, from an image or anything else."""
+    attributes = folder / ".zattrs"
+    is_result = attributes.is_file() and b"image-label" in attributes.read_bytes()
+    return is_result or not any(folder.iterdir())
+
+
+def _in_smallest_type(labels: LazyArray) -> LazyArray:
+    if isinstance(labels, BlockArray):
+        return BlockArray(labels.source.snapshot(), label_dtype([labels.source.highest]))
+    if isinstance(labels, np.ndarray) and labels.min() >= 0:
+        return labels.astype(label_dtype([int(labels.max())]), copy=False)
+    return labels
+
+
+def _source_image(source: Path | None, labels: LazyArray) -> Image | None:
+    """Open the labels' image. They must be saved even if it has gone."""
+    try:
+        image = peek_image(source) if source else None
+    except FewshotError as error:
+        show_warning(f"The labels are saved without their image's geometry. {error}")
+        return None
+    return image if image and image.shape == tuple(labels.shape) else None
+
+
+def _layer_as_image(labels: LazyArray, attributes: Mapping[str, Any]) -> Image | None:
+    """Describe labels that have no file by their layer's own scale."""
+    with suppress(FewshotError):  # They may be too small to be an image.
+        image = Image.from_array(labels)
+        return replace(
+            image, axes=with_spacing(image.axes, attributes["scale"], attributes["units"])
+        )
+    return None

@@ -1,0 +1,1 @@
+"""Objects in labels: splitting them, following them through planes, and measuring them."""

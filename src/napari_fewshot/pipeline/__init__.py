@@ -1,0 +1,1 @@
+"""From references to a segmenter, and from images to predictions: plan, run, write."""

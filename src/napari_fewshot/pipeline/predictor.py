@@ -1,0 +1,190 @@
+"""Carry out one task: regions to tiles, tiles through the method, and scores to predictions."""
+
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+from cachetools import LRUCache
+
+from napari_fewshot.core.arrays import Floats, Mask, NamedArrays, PlaneShape, RGBImage
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.labels import upsample
+from napari_fewshot.core.prediction import Prediction
+from napari_fewshot.core.progress import raise_if_cancelled, report
+from napari_fewshot.core.region import Region
+from napari_fewshot.core.tile import Tile
+from napari_fewshot.features.contrast import Contrast
+from napari_fewshot.features.importing import importing_libraries
+from napari_fewshot.methods import find_method
+from napari_fewshot.methods.protocol import Model, Scores
+from napari_fewshot.methods.settings import Settings
+from napari_fewshot.pipeline.header import Header
+from napari_fewshot.pipeline.tiling import overlaps
+
+if TYPE_CHECKING:
+    from napari_fewshot.features.device import Device
+
+TILE_CACHE_BYTES = 192 * 2**20
+_NO_DATA_LOGIT = -10.0
+
+# One call already fills the device; more threads would only multiply the memory.
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Task:
+    """A piece of work, as plain data."""
+
+    regions: tuple[Region, ...]
+    tile_shape: PlaneShape | None
+    """The tiles that the regions' planes are seen in. With None, each region is seen whole."""
+
+
+class _ScoredTile(NamedTuple):
+    """A tile's logits on the method's own grid, and its pixels without data, if it has any."""
+
+    logits: Floats
+    gaps: Mask | None
+
+
+class TileCache(LRUCache[Region, _ScoredTile]):
+    """Keeps the latest tiles, as neighbouring blocks share those along their borders."""
+
+    def __init__(self) -> None:
+        super().__init__(TILE_CACHE_BYTES)
+
+    def getsizeof(self, value: _ScoredTile) -> int:  # type: ignore[override]
+        """Return a tile's bytes. The newest must always fit."""
+        size = sum(part.nbytes for part in value if part is not None)
+        return min(size, TILE_CACHE_BYTES)
+
+
+@dataclass(frozen=True, eq=False)
+class Predictor:
+    """A fitted method on its device. Sent to a cluster's worker, it picks a device there."""
+
+    header: Header
+    learned: NamedArrays
+    settings: Settings
+    device: "Device"
+    model: Model
+
+    def __reduce__(self) -> tuple[Callable[..., "Predictor"], tuple[object, ...]]:
+        machine = {name: getattr(self.settings, name) for name in Settings.LOCATIONS}
+        return restore, (self.header, dict(self.learned), machine)
+
+    @property
+    def contrast(self) -> Contrast:
+        """How regions are shown to the method."""
+        return Contrast(self.header.windows, self.header.mixing, self.settings.channels)
+
+    def predict(self, task: Task, cache: TileCache) -> Iterator[Prediction]:
+        """Yield the prediction of each of a task's regions."""
+        raise_if_cancelled()
+        if task.tile_shape:
+            for region in task.regions:
+                yield self._predict_in_tiles(region, task.tile_shape, cache)
+            return
+        for start in range(0, len(task.regions), self.device.batch_size):
+            yield from self._predict_whole(task.regions[start : start + self.device.batch_size])
+
+    def likeness(self, picture: RGBImage) -> float:
+        """Say how much a picture looks like the references, and they like it."""
+        with _one_at_a_time:
+            cosines = self.model.compare(picture)
+        return float(cosines.max(axis=0).mean() + cosines.max(axis=1).mean())
+
+    def _predict_whole(self, regions: Sequence[Region]) -> Iterator[Prediction]:
+        tiles = [self.contrast.read(region) for region in regions]
+        for region, tile, scores in zip(regions, tiles, self._score(tiles), strict=True):
+            points = {name: shares * region.shape - 0.5 for name, shares in scores.points.items()}
+            yield Prediction.from_logits(
+                region, scores.logits, self.header.classes, valid=tile.valid, points=points
+            )
+
+    def _predict_in_tiles(
+        self, region: Region, tile_shape: PlaneShape, cache: TileCache
+    ) -> Prediction:
+        """Blend the tiles that meet a region. A pixel's result does not depend on the region."""
+        classes = self.header.classes
+        logits = np.zeros((len(classes), *region.shape), np.float32)
+        parts = list(overlaps(region.plane.shape, tile_shape, region.box))
+        tiles = [region.with_box(part.tile) for part in parts]
+        for part, scored in zip(parts, self._score_tiles(tiles, tile_shape, cache), strict=True):
+            in_tile = part.shared.relative_to(part.tile)
+            rows, columns = part.shared.relative_to(region.box).slices
+            weights = part.weights
+            for total, grid in zip(logits, scored.logits, strict=True):
+                values = upsample(grid, tile_shape, in_tile)
+                if scored.gaps is not None:
+                    values = np.where(scored.gaps[in_tile.slices], _NO_DATA_LOGIT, values)
+                total[rows, columns] += values * weights
+        return Prediction.from_logits(region, logits, classes, tile_shape=tile_shape)
+
+    def _score_tiles(
+        self, regions: Sequence[Region], shape: PlaneShape, cache: TileCache
+    ) -> Iterator[_ScoredTile]:
+        for start in range(0, len(regions), self.device.batch_size):
+            raise_if_cancelled()
+            batch = regions[start : start + self.device.batch_size]
+            scored = {region: cache[region] for region in batch if region in cache}
+            missing = [region for region in batch if region not in scored]
+            tiles = [self.contrast.read(region, shape) for region in missing]
+            for region, tile, scores in zip(missing, tiles, self._score(tiles), strict=True):
+                gaps = None if tile.valid.all() else ~tile.valid
+                scored[region] = cache[region] = _ScoredTile(scores.logits, gaps)
+            yield from (scored[region] for region in batch)
+
+    def _score(self, tiles: Sequence[Tile]) -> list[Scores]:
+        """Score tiles, with the threshold moved to 0. A blank one never reaches the method."""
+        from napari_fewshot.features.device import explaining_out_of_memory
+
+        shown = [tile for tile in tiles if not tile.is_blank]
+        scores = {}
+        if shown:
+            with _one_at_a_time, explaining_out_of_memory(self.device):
+                scores = dict(zip(shown, self.model.score(shown), strict=True))
+        threshold = self.header.threshold
+        cut = math.log(threshold / (1 - threshold))
+        nothing = Scores(np.full((len(self.header.classes), 1, 1), _NO_DATA_LOGIT, np.float32))
+        return [
+            replace(scores[tile], logits=scores[tile].logits - cut) if tile in scores else nothing
+            for tile in tiles
+        ]
+
+
+def resolve_settings(method: str, options: Mapping[str, object]) -> tuple[Settings, "Device"]:
+    """Choose the device that the options ask for, and fill in the preset that suits it."""
+    settings = find_method(method).settings.checked(options)
+    report("Loading PyTorch")
+    with importing_libraries():
+        from napari_fewshot.features.device import choose_device
+
+        find_method(method).model  # noqa: B018 (it imports the method's libraries)
+    device = choose_device(settings.device)
+    return settings.with_preset(on_cuda=device.is_cuda), device
+
+
+def weight_digests(settings: Settings) -> dict[str, str]:
+    """Return the SHA-256 of each network's weights, by the option that names them."""
+    from napari_fewshot.features.weights import find_weights
+
+    return {option: find_weights(name).digest for option, name in settings.networks().items()}
+
+
+def restore(header: Header, learned: NamedArrays, options: Mapping[str, object]) -> Predictor:
+    """Rebuild a predictor, and refuse weights other than those that it was fitted with."""
+    settings, device = resolve_settings(header.method, {**header.settings, **options})
+    digests = weight_digests(settings)
+    for option, digest in digests.items():
+        if header.weights.get(option, digest) != digest:
+            raise FewshotError(
+                f"This segmenter was fitted with other weights than those in "
+                f"{getattr(settings, option)}. Set '{option}' to the same weights, or fit it again."
+            )
+    changes = {"settings": settings.model_dump(mode="json"), "weights": digests}
+    model = find_method(header.method).model(settings, device, learned)
+    return Predictor(header.model_copy(update=changes), learned, settings, device, model)

@@ -1,0 +1,144 @@
+"""A folder of images, or of a run's results, opened for review. The work is saved as it goes."""
+
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.identity import signature
+from napari_fewshot.core.image import Image, Source
+from napari_fewshot.core.progress import report
+from napari_fewshot.io.reading import each_image_once, list_images, open_image, read_labels
+from napari_fewshot.pipeline.references import LabelKind, LabelledImage
+from napari_fewshot.store.annotation import Annotation
+from napari_fewshot.store.autosave import Autosave
+from napari_fewshot.store.layout import Layout
+from napari_fewshot.store.masks import full_image
+from napari_fewshot.store.records import Choices, Entry, StoredReference
+from napari_fewshot.store.store import Store
+
+
+class Project:
+    """Opening one reads its files, so do that on a worker thread."""
+
+    def __init__(self, folder: Path, complain: Callable[[str], object] = lambda _: None) -> None:
+        """`complain` is called, on any thread, whenever something cannot be saved."""
+        self.layout = Layout.of(folder)
+        self.annotations: list[Annotation] = []
+        self.references: list[LabelledImage] = []
+        """Those that the results of a folder run were learned from."""
+        self.label_kind: LabelKind = "auto"
+        self.skipped: list[str] = []
+        """Why each image that is left out cannot be used."""
+        self.notices: list[str] = []
+        self._entries: dict[Annotation, Entry] = {}
+        self._sources: dict[Annotation, Source] = {}
+
+        sources = each_image_once(list_images(self.layout.root)) if self.layout.is_project else []
+        if self.layout.is_project and not sources:
+            raise FewshotError(f"There are no images in {self.layout.root}.")
+        with ExitStack() as cleanup:
+            self._store = cleanup.enter_context(Store(self.layout, sources))
+            self.autosave = Autosave(self._store, complain)
+            cleanup.callback(self.autosave.stop)
+            self.notices += self._store.upgrade_notices
+            self._open_images(sources or self._sources_of_results())
+            for reference in self.choices.references:
+                self._open_reference(reference)
+            self.choices.has_lost_states = False
+            self._store.save_choices()
+            self._cleanup = cleanup.pop_all()
+
+    @property
+    def choices(self) -> Choices:
+        """The settings and class names. Change them through `remember`."""
+        return self._store.choices
+
+    def remember(self, **choices: object) -> None:
+        """Set and save some of the choices."""
+        self._store.choices = self.choices.model_copy(update=choices)
+        self.autosave.save_choices()
+
+    def image_to_show(self, annotation: Annotation) -> Image:
+        """Open an annotation's file, unless it is no longer the image that was labelled."""
+        entry = self._entries[annotation]
+        try:
+            is_same = signature(self._sources[annotation].files) == entry.signature
+        except OSError:
+            is_same = False
+        if not is_same:
+            raise FewshotError(
+                f"{entry.name} has moved or changed. Close the project, and open it again."
+            )
+        return full_image(entry, annotation.image)
+
+    def close(self) -> None:
+        """Finish saving. If that fails, raise and stay open, so that nothing is lost."""
+        self.autosave.flush()
+        self.discard()
+
+    def discard(self) -> None:
+        """Close, even if some work is not saved."""
+        self._cleanup.close()
+
+    def _sources_of_results(self) -> list[Source]:
+        paths = [self._store.path_of(entry) for entry in self._store.entries if entry.has_mask]
+        present = [path for path in paths if path and path.exists()]
+        missing = [path for path in paths if path and not path.exists()]
+        self.skipped += [
+            f"{path} is missing; segment it again where it is now." for path in missing
+        ]
+        return each_image_once(present)
+
+    def _open_images(self, sources: list[Source]) -> None:
+        names = {entry.id: entry.name for entry in self._store.entries}
+        links = self._store.link(sources)
+        self.skipped += links.failures.values()
+        self.notices += links.notices.values()
+        for done, source in enumerate(sources):
+            report("Opening the project", done, len(sources))
+            entry = links.entries.get(source.path)
+            if entry is None:
+                continue
+            if not self.layout.is_project:  # The table goes on naming it as the user did.
+                entry.name = names.get(entry.id, entry.name)
+            try:
+                annotation, notice = self._store.open(entry)
+            except FewshotError as error:
+                self.skipped.append(str(error))
+                continue
+            self.notices += [notice] if notice else []
+            if self.layout.is_project:
+                self.notices += [
+                    f"masks/{path.name} is not used. Name it {entry.mask_stem}.png."
+                    for path in self._store.masks.misnamed(entry)
+                ]
+            self.annotations.append(annotation)
+            self._entries[annotation] = entry
+            self._sources[annotation] = source
+            self.autosave.follow(entry, annotation)
+        self._store.database.save_entries(links.entries.values())
+        if not self.annotations:
+            raise FewshotError(next(iter(self.skipped + self.notices), "It holds no results."))
+
+    def _open_reference(self, reference: StoredReference) -> None:
+        folder = self.layout.folder
+        path = reference.image.find(folder)
+        among_results = (
+            annotation.image
+            for annotation, entry in self._entries.items()
+            if entry.identity == reference.identity
+        )
+        try:
+            image = next(among_results, None)
+            if image is None:
+                image = open_image(path)
+                if image.identity != reference.identity:
+                    raise FewshotError(f"{path} has changed.")
+            labels = read_labels(reference.labels.find(folder))
+            image.check_fits(labels)
+        except FewshotError as error:
+            self.notices.append(f"A reference is left out. {error}")
+        else:
+            self.references.append((image, labels))
+            self.label_kind = reference.kind

@@ -1,0 +1,1 @@
+"""Predictions, hand edits and states: in memory, and in one kind of folder on disk."""

@@ -1,0 +1,53 @@
+"""Find each image's mask in a folder, without changing anything there."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.image import Source
+from napari_fewshot.io.reading import list_images, stem_of
+from napari_fewshot.store.database import Database
+from napari_fewshot.store.layout import PROJECT_FOLDER, Layout, unique_stems
+from napari_fewshot.store.matching import match_entries
+from napari_fewshot.store.records import Choices, Entry
+
+
+class MaskFinder:
+    """A store's folder tells whose mask is whose. In any other, the files' names do."""
+
+    def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
+        self._folder = folder
+        self._by_stem: dict[str, list[Path]] = {}
+        for mask in list_images(folder):
+            self._by_stem.setdefault(stem_of(mask), []).append(mask)
+        self._stems = unique_stems([source.path for source in sources], {})
+
+        is_project = folder.resolve().parent.name == PROJECT_FOLDER
+        layout = Layout(folder.resolve().parents[1] if is_project else folder, is_project)
+        entries: list[Entry] = []
+        self.classes: tuple[int, ...] = ()
+        """Those of the store's last segmenter."""
+        if layout.database.exists():
+            self.classes = Choices.read(layout.choices).classes
+            with closing(Database(layout.database, read_only=True)) as database:
+                entries = [] if database.is_new else database.entries()
+        self._entries = match_entries(sources, entries, layout.folder).entries if entries else {}
+        self._owners = {entry.mask_stem: entry.name for entry in entries}
+
+    def find(self, image: Path) -> Path:
+        """Return an image's mask, or raise if it has none or several."""
+        entry = self._entries.get(image)
+        if entry and entry.mask_stem:
+            stem = entry.mask_stem
+        else:
+            stem = image.name if image.name in self._by_stem else self._stems[image]
+            if stem in self._owners and stem in self._by_stem:
+                raise FewshotError(
+                    f"{self._by_stem[stem][0]} was made for {self._owners[stem]}, "
+                    "whose content was not this image's."
+                )
+        found = self._by_stem.get(stem, [])
+        if len(found) != 1:
+            raise FewshotError(f"{self._folder} has {len(found) or 'no'} masks named {stem}.")
+        return found[0]
