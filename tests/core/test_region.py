@@ -1,19 +1,11 @@
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import boxes
 
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import logits_to_labels, upsample
-from napari_fewshot.core.region import BLOCK_SIDE, Box
-
-
-@st.composite
-def boxes(draw, shape):
-    top = draw(st.integers(0, shape[0] - 1))
-    left = draw(st.integers(0, shape[1] - 1))
-    bottom = draw(st.integers(top + 1, shape[0]))
-    right = draw(st.integers(left + 1, shape[1]))
-    return Box(top, left, bottom, right)
+from napari_fewshot.core.region import BLOCK_SIDE
 
 
 def shapes(smallest, largest):
@@ -76,3 +68,19 @@ def test_upsampling_a_part_gives_that_part_of_the_whole(grid_shape, shape, data)
 def test_a_contested_pixel_goes_to_the_higher_logit():
     logits = np.array([[[-1, 2, 1]], [[-2, 1, 3]]], np.float32)
     assert logits_to_labels(logits, (7, 70_000), (1, 3)).tolist() == [[0, 7, 70_000]]
+
+
+@given(boxes((9, 12)), shapes(1, 14))
+def test_the_pieces_of_a_region_cover_it_once(box, shape):
+    region = Image.from_array(np.zeros((9, 12))).plane().with_box(box)
+    covered = np.zeros((9, 12), int)
+    for piece in region.cut(shape):
+        assert np.less_equal(piece.shape, shape).all()
+        covered[piece.box.slices] += 1
+    assert (covered[box.slices] == 1).all()
+    assert covered.sum() == box.area
+
+
+def test_the_middle_of_a_plane_stays_inside_it():
+    plane = Image.from_array(np.zeros((100, 30))).plane()
+    assert plane.middle((20, 50)).box == (40, 0, 60, 30)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from strategies import boxes
 
 from napari_fewshot import Segmenter
 from napari_fewshot.core.image import Image
@@ -18,15 +19,6 @@ from napari_fewshot.pipeline.tiling import overlaps
 
 PLANE_SHAPES = st.tuples(st.integers(5, 90), st.integers(5, 90))
 TILE_SHAPES = st.tuples(st.integers(8, 40), st.integers(8, 40))
-
-
-@st.composite
-def boxes(draw, shape):
-    top = draw(st.integers(0, shape[0] - 1))
-    left = draw(st.integers(0, shape[1] - 1))
-    bottom = draw(st.integers(top + 1, shape[0]))
-    right = draw(st.integers(left + 1, shape[1]))
-    return Box(top, left, bottom, right)
 
 
 class StandIn:

@@ -10,7 +10,6 @@ import PIL.Image
 from PIL import ImageDraw, ImageOps
 
 from napari_fewshot.core.limits import MIN_SIDE
-from napari_fewshot.core.region import Box
 from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.io.atomic import replacing
 from napari_fewshot.io.colours import overlay
@@ -37,9 +36,7 @@ class Thumbnail(NamedTuple):
 def write_thumbnail(path: Path, labels: LabelMap, contrast: Contrast) -> None:
     """Draw an image's most doubtful plane or, if that is very large, its middle."""
     plane = max(labels.image.planes(), key=lambda plane: labels.doubt(plane) or 0)
-    row, column = (side // 2 for side in plane.shape)
-    middle = plane.with_box(Box(row, column, row + 1, column + 1))
-    region = middle.grown_to((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
+    region = plane.middle((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
     step = max(min(min(region.shape) // MIN_SIDE, max(region.shape) // _SIDE), 1)
     picture = contrast.apply(region.read(contrast.channels)[::step, ::step]).rgb
     marked = PIL.Image.fromarray(overlay(picture, labels.labels(region)[::step, ::step]))

@@ -59,7 +59,7 @@ class FileSegmenter:
             error = with_file_name(source, failure)
         finally:
             close_cached(source, entry.signature)
-        result = None if error else self._mask_path(entry)
+        result = None if error else self._store.layout.whole_mask(entry)
         notes.append(entry.header.note if entry.header else None)
         note = " ".join(filter(None, notes)) or None
         return Outcome(source, status, result, error, note, entry.tile_shape)
@@ -68,7 +68,7 @@ class FileSegmenter:
         store = self._store
         annotation, notice = store.open(entry)
         notes.append(notice)
-        if canonical(self._mask_path(entry)) in self._reference_labels:
+        if canonical(store.layout.whole_mask(entry)) in self._reference_labels:
             self._keep_reference(entry, annotation)
         polygons = store.layout.polygons(entry)
         has_edited_polygons = self._polygons and store.provenance.is_foreign(polygons)
@@ -98,11 +98,8 @@ class FileSegmenter:
             return "kept"
         return "written" if units or has_written else "already done"
 
-    def _mask_path(self, entry: Entry) -> Path:
-        return self._store.layout.masks / (entry.mask_stem + entry.mask_suffix)
-
     def _keep_reference(self, entry: Entry, annotation: Annotation) -> None:
-        """A result that is used as a reference's labels has become an input."""
+        """Keep runs off a result that is used as a reference's labels."""
         open_units = [unit for unit in annotation.review_units() if not annotation.is_locked(unit)]
         for unit in open_units:
             annotation.keep(unit)

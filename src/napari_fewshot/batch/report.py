@@ -68,8 +68,7 @@ def write_report(store: Store, outcomes: Mapping[str, Outcome]) -> list[str]:
 
 def _refresh_summary(store: Store, entry: Entry) -> None:
     """Follow what was corrected since an earlier run. Its labels stay, whatever its mask is."""
-    path = store.layout.masks / (entry.mask_stem + entry.mask_suffix)
-    if not path.exists():
+    if not store.layout.whole_mask(entry).exists():
         entry.summary = None
         return
     with suppress(FewshotError):

@@ -109,6 +109,23 @@ class Region:
         left, right = _grow(self.box.left, self.box.right, shape[1], plane_width)
         return self.with_box(Box(top, left, bottom, right))
 
+    def middle(self, shape: PlaneShape) -> "Region":
+        """Return a box of `shape` around this region's centre, as far as its plane allows."""
+        row = (self.box.top + self.box.bottom) // 2
+        column = (self.box.left + self.box.right) // 2
+        return self.with_box(Box(row, column, row + 1, column + 1)).grown_to(shape)
+
+    def cut(self, shape: PlaneShape) -> list["Region"]:
+        """Cut this region into pieces of `shape`, row by row. Those at its edges are smaller."""
+        box = self.box
+        pieces = []
+        for top in range(box.top, box.bottom, shape[0]):
+            for left in range(box.left, box.right, shape[1]):
+                bottom = min(top + shape[0], box.bottom)
+                right = min(left + shape[1], box.right)
+                pieces.append(self.with_box(Box(top, left, bottom, right)))
+        return pieces
+
     def blocks(self) -> Iterator["Region"]:
         """Yield the blocks of the plane's fixed grid that this region touches, row by row."""
         return map(self.with_box, self.block_boxes())

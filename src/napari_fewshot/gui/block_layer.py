@@ -36,7 +36,10 @@ def block_pyramid(
 
 
 class Labels(napari.layers.Labels):
-    """napari takes a layer's type from its class's name, to save and to duplicate it."""
+    """The result layer of a large image, which reads and paints the annotation's blocks.
+
+    It must be called Labels: napari takes a layer's type from its class's name.
+    """
 
     is_attached = True
 

@@ -15,7 +15,10 @@ from napari_fewshot.store.canvas import Canvas, regions_at
 
 
 class Labels(napari.layers.Labels):
-    """napari takes a layer's type from its class's name, to save and to duplicate it."""
+    """The result layer of an image that fits a plain array.
+
+    It must be called Labels: napari takes a layer's type from its class's name.
+    """
 
     def __init__(self, annotation: Annotation, **properties: object) -> None:
         self._annotation = annotation

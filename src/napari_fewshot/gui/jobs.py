@@ -12,7 +12,10 @@ from napari_fewshot.session.jobs import JobQueue
 
 
 class QtJobs(QObject):
-    """Widgets connect to these signals, as Qt disconnects them when a widget is deleted."""
+    """A job queue on napari's worker threads, with Qt signals.
+
+    Widgets connect to these signals, as Qt disconnects them when a widget is deleted.
+    """
 
     progressed = Signal(object)
     said = Signal(str)

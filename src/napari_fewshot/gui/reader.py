@@ -10,7 +10,7 @@ from napari.utils.notifications import show_warning
 
 from napari_fewshot.core.arrays import LazyArray, PlaneShape
 from napari_fewshot.core.image import Image
-from napari_fewshot.core.region import BLOCK_SIDE, Box
+from napari_fewshot.core.region import BLOCK_SIDE
 from napari_fewshot.features.contrast import stretch_channels
 from napari_fewshot.gui.layers import SOURCE
 from napari_fewshot.io.file_array import thinned
@@ -37,7 +37,7 @@ def add_file(viewer: Viewer, name: str) -> None:
 
 
 def pyramid_steps(plane_shape: PlaneShape) -> list[int]:
-    """List every how manyth pixel each level shows. An ordinary plane has only the first."""
+    """List how many times smaller each pyramid level is. An ordinary plane has one level."""
     steps = [1]
     if max(plane_shape) > _MAX_SIDE_WITHOUT_PYRAMID:
         while max(plane_shape) > _MAX_SIDE_OF_THE_TOP_LEVEL * steps[-1]:
@@ -117,9 +117,7 @@ def _placement(image: Image) -> LayerOptions:
 
 def _as_a_scene(image: Image) -> LayerOptions:
     """Show three bands. The ground is bright in all, so together they would be white."""
-    row, column = (side // 2 for side in image.plane_shape)
-    centre = next(image.planes()).with_box(Box(row, column, row + 1, column + 1))
-    pixels = centre.grown_to((BLOCK_SIDE, BLOCK_SIDE)).read()
+    pixels = next(image.planes()).middle((BLOCK_SIDE, BLOCK_SIDE)).read()
     measured = stretch_channels(pixels, keep_all=True).limits
     limits = [(band.low, band.high) if band.span else None for band in measured]
     # Sensors' bands start at blue.

@@ -34,7 +34,10 @@ _SECONDS_BETWEEN_COMPLAINTS = 10
 
 
 class Workspace(QObject):
-    """It belongs to the viewer's window, so it outlives any dock."""
+    """A viewer's session, and the layers that show it.
+
+    It belongs to the viewer's window, so it outlives any dock.
+    """
 
     labels_changed = Signal()
     state_changed = Signal()
@@ -110,9 +113,8 @@ class Workspace(QObject):
         self.target_layers = targets
         chosen = {image.unique_id for image, _ in references}
         is_other_data = self._last_run_layers and chosen and not chosen & self._last_run_layers
-        if is_other_data and self.session.project is None:
-            self._last_run_layers = set()
-            self.session.start_new_data()
+        if is_other_data:
+            self._start_new_data()
 
     def read_layers(self) -> None:
         """Give the session the chosen layers as they are now. A project has its own images."""
@@ -262,7 +264,12 @@ class Workspace(QObject):
                 shown.labels.editable = False
         present = {layer.unique_id for layer in self.viewer.layers}
         has_all_gone = self._last_run_layers and not self._last_run_layers & present
-        if has_all_gone and self.session.project is None:
+        if has_all_gone:
+            self._start_new_data()
+
+    def _start_new_data(self) -> None:
+        """Forget what belonged to the last run's layers. A project has its own data."""
+        if self.session.project is None:
             self._last_run_layers = set()
             self.session.start_new_data()
 

@@ -24,7 +24,10 @@ _CANCEL_CHECK_SECONDS = 0.5
 
 
 class _PredictorPlugin(WorkerPlugin):
-    """The scheduler gives a plugin to each worker once, also to those that join later."""
+    """Carries a predictor to the workers.
+
+    The scheduler gives a plugin to each worker once, also to those that join later.
+    """
 
     def __init__(self, predictor: Predictor) -> None:
         self.predictor = predictor

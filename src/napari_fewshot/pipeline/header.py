@@ -17,7 +17,10 @@ from napari_fewshot.pipeline.scale import Scale
 
 
 class Header(BaseModel, frozen=True):
-    """Saved files hold this as JSON, so its fields' names are a format."""
+    """All that describes a segmenter, apart from its method's arrays.
+
+    Saved files hold this as JSON, so its fields' names are a format.
+    """
 
     method: str
     settings: dict[str, Any]

@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from itertools import product
 from uuid import uuid4
 
 import dask
@@ -13,7 +12,7 @@ from napari_fewshot.core.arrays import Array, Labels, PlaneShape
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import label_dtype
 from napari_fewshot.core.limits import MAX_PLANE_PIXELS
-from napari_fewshot.core.region import BLOCK_SIDE, Box, Region
+from napari_fewshot.core.region import BLOCK_SIDE, Region
 from napari_fewshot.features.cache import without_caching
 from napari_fewshot.pipeline.executor import SQUARE_OF_BLOCKS, InProcess
 from napari_fewshot.pipeline.predictor import Predictor
@@ -50,23 +49,13 @@ def predict_lazily(predictor: Predictor, image: Image) -> da.Array:
         grids = []
         for plane in ordered.planes():
             rows: dict[int, list[da.Array]] = {}
-            for square in _squares(plane):
+            for square in plane.cut((_CHUNK_SIDE, _CHUNK_SIDE)):
                 task = dask.delayed(partial(_label_region, square))(shared, tile_shape)
                 chunk = da.from_delayed(task, square.shape, dtype)
                 rows.setdefault(square.box.top, []).append(chunk)
             grids.append(da.block(list(rows.values())))
         labels = da.stack(grids).reshape(ordered.shape)
     return da.moveaxis(labels, (-2, -1), image.plane_axes)
-
-
-def _squares(plane: Region) -> list[Region]:
-    height, width = plane.shape
-    squares = []
-    for top, left in product(range(0, height, _CHUNK_SIDE), range(0, width, _CHUNK_SIDE)):
-        bottom = min(top + _CHUNK_SIDE, height)
-        right = min(left + _CHUNK_SIDE, width)
-        squares.append(plane.with_box(Box(top, left, bottom, right)))
-    return squares
 
 
 def _choose_tile_shape(image: Image, predictor: Predictor) -> PlaneShape | None:

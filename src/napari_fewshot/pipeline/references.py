@@ -24,7 +24,7 @@ _MIN_OBJECTS = 9
 _MAX_PIECES_OF_A_FEW_OBJECTS = 1.2
 _MAX_PIECES_OF_MANY_OBJECTS = 2
 _MAX_QUARTILE_RATIO = 3
-_SCRIBBLED_BACKGROUND = 1
+SCRIBBLED_BACKGROUND = 1
 
 LabelledImage = tuple[Image, LazyArray]
 
@@ -91,7 +91,7 @@ def _interpret(reference: Reference, kind: LabelKind) -> Reference:
     if kind == "objects":
         return replace(reference, labels=(labels > 0).astype(np.uint8))
     if kind == "scribbles":
-        classes = np.where(labels == _SCRIBBLED_BACKGROUND, 0, labels)
+        classes = np.where(labels == SCRIBBLED_BACKGROUND, 0, labels)
         return replace(reference, labels=classes, known=reference.known & (labels > 0))
     if kind == "part":
         rows = np.flatnonzero(labels.any(axis=1))

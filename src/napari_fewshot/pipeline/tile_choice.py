@@ -87,10 +87,5 @@ def _tiles_look_closer(predictor: Predictor, image: Image, tile_shape: PlaneShap
 
 def _read_thinned(plane: Region, step: int, channels: tuple[int, ...] | None) -> Array:
     """Read every `step`th pixel, a strip at a time."""
-    height, width = plane.shape
-    strip_height = _OVERVIEW_ROWS_AT_ONCE * step
-    strips = []
-    for top in range(0, height, strip_height):
-        strip = plane.with_box(Box(top, 0, min(top + strip_height, height), width))
-        strips.append(strip.read(channels)[::step, ::step].copy())
-    return concatenate(strips)
+    strips = plane.cut((_OVERVIEW_ROWS_AT_ONCE * step, plane.shape[1]))
+    return concatenate([strip.read(channels)[::step, ::step].copy() for strip in strips])

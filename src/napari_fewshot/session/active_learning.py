@@ -1,7 +1,7 @@
 """Suggest what to label first: the few regions that best stand for all the others."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -11,9 +11,37 @@ from napari_fewshot.core.progress import report
 from napari_fewshot.core.region import Region
 from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.pipeline.predictor import resolve_settings
+from napari_fewshot.session.cross_validation import Estimate, Fit, cross_validate
+from napari_fewshot.session.review import FINISHED_STATES
+from napari_fewshot.session.training_set import TrainingSet
+from napari_fewshot.store.annotation import Annotation
 
 MAX_COMPARED = 300
 SUGGESTIONS = 5
+
+
+def prepare_advice(
+    training_set: TrainingSet,
+    targets: Sequence[Annotation],
+    fit: Fit | None,
+    options: Mapping[str, object],
+) -> Callable[[], Iterator[Estimate | list[Region]]]:
+    """Return a worker's job: to estimate the quality, if it can `fit`, and then to suggest."""
+    unlabelled = [
+        region
+        for annotation in targets
+        for region in annotation.review_units()
+        if annotation.state(region) not in FINISHED_STATES
+    ]
+
+    def advise() -> Iterator[Estimate | list[Region]]:
+        references = training_set.given_references() + training_set.corrections()
+        yield cross_validate(references, fit) if fit else Estimate(None)
+        complete = {reference.region for reference in references if reference.known.all()}
+        candidates = [region for region in unlabelled if region not in complete]
+        yield suggest(candidates, [reference.region for reference in references], options)
+
+    return advise
 
 
 def suggest(
@@ -22,9 +50,7 @@ def suggest(
     """Choose among the unlabelled regions, given the labelled. `options` are the probe's."""
     settings, device = resolve_settings("probe", options)
     from napari_fewshot.methods.probe.model import summarise
-    from napari_fewshot.methods.probe.settings import ProbeSettings
 
-    assert isinstance(settings, ProbeSettings)
     spread = unlabelled[:: max(math.ceil(len(unlabelled) / MAX_COMPARED), 1)]
     candidates = []
     summaries = []

@@ -41,7 +41,10 @@ class _Count:
 
 
 class PredictionRun:
-    """Make it on the thread that owns the annotations, and call `run` on any other."""
+    """One refit, and the predictions that follow from it.
+
+    Make it on the thread that owns the annotations, and call `run` on any other.
+    """
 
     def __init__(
         self,

@@ -17,9 +17,14 @@ from napari_fewshot.store.masks import full_image
 from napari_fewshot.store.records import Choices, Entry, StoredReference
 from napari_fewshot.store.store import Store
 
+_NOTICES_SHOWN = 3
+
 
 class Project:
-    """Opening one reads its files, so do that on a worker thread."""
+    """An open folder: its images' annotations, its references and its settings.
+
+    Opening one reads its files, so do that on a worker thread.
+    """
 
     def __init__(self, folder: Path, complain: Callable[[str], object] = lambda _: None) -> None:
         """`complain` is called, on any thread, whenever something cannot be saved."""
@@ -53,6 +58,13 @@ class Project:
     def choices(self) -> Choices:
         """The settings and class names. Change them through `remember`."""
         return self._store.choices
+
+    def describe(self) -> str:
+        """Say that the folder was opened, with the first few things that the user should know."""
+        sentences = [f"Opened {self.layout.root.name}.", *self.notices[:_NOTICES_SHOWN]]
+        if self.skipped:
+            sentences += [f"Left out {len(self.skipped)}:", *self.skipped[:_NOTICES_SHOWN]]
+        return " ".join(sentences)
 
     def remember(self, **choices: object) -> None:
         """Set and save some of the choices."""

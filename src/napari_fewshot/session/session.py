@@ -1,6 +1,6 @@
 """All the state of the annotation loop. A window shows it, and a script can drive it as well."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -13,10 +13,10 @@ from napari_fewshot.core.region import Region
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
 from napari_fewshot.methods.settings import Settings
 from napari_fewshot.pipeline.fitting import fit_references, load
-from napari_fewshot.pipeline.references import LabelKind, LabelledImage
+from napari_fewshot.pipeline.references import SCRIBBLED_BACKGROUND, LabelKind, LabelledImage
 from napari_fewshot.pipeline.segmenter import Segmenter
-from napari_fewshot.session.active_learning import suggest
-from napari_fewshot.session.cross_validation import Estimate, Fit, cross_validate
+from napari_fewshot.session.active_learning import prepare_advice
+from napari_fewshot.session.cross_validation import Estimate, Fit
 from napari_fewshot.session.jobs import Job, JobQueue
 from napari_fewshot.session.prediction_run import PredictionRun, Segmented
 from napari_fewshot.session.project import Project
@@ -26,7 +26,6 @@ from napari_fewshot.store.annotation import Annotation
 
 DEFAULT_THRESHOLD = 0.5
 
-_NOTICES_SHOWN = 3
 _WITHOUT_REFERENCES = (
     "These results' references are not at hand, so the others stay as they are. "
     "Run learns from what you have accepted."
@@ -177,7 +176,7 @@ class Session:
         annotation = self.annotation_of(region)
         if region is None or annotation is None:
             return
-        annotation.about_to_change.emit(region)  # Brings in what a script has painted.
+        self._notice_unannounced_edits()
         if annotation.state(region) == "new":
             self.jobs.said.emit("This has no labels yet. Paint the object, or press Run.")
             return
@@ -281,7 +280,8 @@ class Session:
         """Tell an annotation what its labels stand for."""
         annotation.class_names = self.class_names
         has_scribbles = (self.project or self).label_kind == "scribbles"
-        annotation.background_label = 1 if has_scribbles and 1 not in self.classes else 0
+        erases = has_scribbles and SCRIBBLED_BACKGROUND not in self.classes
+        annotation.background_label = SCRIBBLED_BACKGROUND if erases else 0
 
     def _follow(self, annotation: Annotation) -> None:
         self._describe_labels(annotation)
@@ -314,6 +314,7 @@ class Session:
             self.project.remember(**choices)
 
     def _notice_unannounced_edits(self) -> None:
+        """Bring in what a script has painted on the region in view."""
         annotation = self.annotation_of(self.in_view)
         if annotation and self.in_view:
             annotation.about_to_change.emit(self.in_view)
@@ -386,23 +387,11 @@ class Session:
 
     def _prepare_advice(self) -> Job[Estimate | list[Region]]:
         training_set, targets, fit = self._take_stock()
-        unlabelled = [
-            region
-            for annotation in targets
-            for region in annotation.review_units()
-            if annotation.state(region) not in ("accepted", "reference")
-        ]
         options = dict(self.options) if self.method == "probe" else self.machine
-        can_refit = not self.reuses_segmenter
-
-        def advise() -> Iterator[Estimate | list[Region]]:
-            references = training_set.given_references() + training_set.corrections()
-            yield cross_validate(references, fit) if can_refit else Estimate(None)
-            complete = {reference.region for reference in references if reference.known.all()}
-            candidates = [region for region in unlabelled if region not in complete]
-            yield suggest(candidates, [reference.region for reference in references], options)
-
-        return Job(advise, self._take_advice, "Label the starred ones first.")
+        work = prepare_advice(
+            training_set, targets, None if self.reuses_segmenter else fit, options
+        )
+        return Job(work, self._take_advice, "Label the starred ones first.")
 
     def _take_advice(self, advice: Estimate | list[Region]) -> None:
         if isinstance(advice, Estimate):
@@ -450,9 +439,7 @@ class Session:
         project = self.project
         if project is None:
             return "Cancelled."
-        sentences = [f"Opened {project.layout.root.name}.", *project.notices[:_NOTICES_SHOWN]]
-        if project.skipped:
-            sentences += [f"Left out {len(project.skipped)}:", *project.skipped[:_NOTICES_SHOWN]]
+        text = project.describe()
         if project.layout.is_project and not self.has_something_to_learn:
-            sentences.append("Paint the object on one image, and press A.")
-        return " ".join(sentences)
+            text += " Paint the object on one image, and press A."
+        return text

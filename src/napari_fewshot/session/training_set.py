@@ -28,7 +28,10 @@ class _Unit(NamedTuple):
 
 
 class TrainingSet:
-    """Make it on the thread that owns the annotations. It can then be read on any other."""
+    """A snapshot of the references and corrections that a refit learns from.
+
+    Make it on the thread that owns the annotations. It can then be read on any other.
+    """
 
     def __init__(
         self,

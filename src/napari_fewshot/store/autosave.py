@@ -28,7 +28,10 @@ class _Changes:
 
 
 class Autosave:
-    """Every change reaches the database at once, and then the ordinary mask files."""
+    """Saves a store's annotations as they change.
+
+    Every change reaches the database at once, and then the ordinary mask files.
+    """
 
     def __init__(self, store: Store, complain: Callable[[str], object]) -> None:
         """`complain` is called, on any thread, whenever something is not saved."""

@@ -67,7 +67,10 @@ class Predicted:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """The prediction and the hand edits are kept apart, so that neither can harm the other."""
+    """The labels and the state of one block.
+
+    The prediction and the hand edits are kept apart, so that neither can harm the other.
+    """
 
     predicted: Predicted | None = None
     edits: Packed | None = None

@@ -14,7 +14,10 @@ from napari_fewshot.store.blocks import BlockKey
 
 
 class Canvas:
-    """Wherever the array differs from its annotation, that is a hand edit."""
+    """An array that is kept in step with an annotation.
+
+    Wherever the array differs from its annotation, that is a hand edit.
+    """
 
     def __init__(self, annotation: Annotation) -> None:
         self._annotation = annotation

@@ -66,11 +66,14 @@ class Layout:
         """The folder of ordinary masks."""
         return self.folder / "masks" if self.is_project else self.root
 
+    def whole_mask(self, entry: Entry) -> Path:
+        """Return the path of an image's mask, where one file holds all of it."""
+        return self.masks / (entry.mask_stem + entry.mask_suffix)
+
     def mask_files(self, entry: Entry, image: Image) -> list[MaskFile]:
         """List an image's masks. A project has a PNG for each plane, so that saving is quick."""
         if not self.is_project or math.prod(image.plane_shape) > MAX_PLANE_PIXELS:
-            path = self.masks / (entry.mask_stem + entry.mask_suffix)
-            return [MaskFile(OwnedFile(path, entry.id, "mask"))]
+            return [MaskFile(OwnedFile(self.whole_mask(entry), entry.id, "mask"))]
         files = []
         for number, plane in enumerate(image.planes()):
             name = f"{entry.mask_stem}/{number:04}" if image.plane_count > 1 else entry.mask_stem

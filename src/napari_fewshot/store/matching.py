@@ -21,7 +21,7 @@ class Content(NamedTuple):
 
 @dataclass
 class Matches:
-    """By each image's path as it was given."""
+    """What a store knows of some images. By each image's path as it was given."""
 
     contents: dict[Path, Content] = field(default_factory=dict)
     """Of every image that can be read."""

@@ -36,7 +36,10 @@ class Links:
 
 
 class Store:
-    """It is locked while it is open. Close it, or use it in a `with` block."""
+    """The database, the settings and the mask files of one folder.
+
+    It is locked while it is open. Close it, or use it in a `with` block.
+    """
 
     def __init__(self, layout: Layout, sources: Sequence[Source] = ()) -> None:
         """`sources` are the images at hand, among which an earlier format may find its own."""
@@ -101,14 +104,14 @@ class Store:
     def open(self, entry: Entry) -> tuple[Annotation, str | None]:
         """Load an image's labels with any correction made outside, and a notice for the user."""
         image = self._image(entry)
-        if entry.has_mask and not self.layout.is_project:
-            (mask,) = self.layout.mask_files(entry, image)
-            if not mask.file.path.exists():  # Deleting a result is the way to ask for a new one.
-                entry.has_mask = False
-                entry.segmented_by = entry.mask_suffix = ""
-                entry.summary = entry.tile_shape = None
-                self.database.forget_labels(entry)
-                image = self._image(entry)
+        has_result = entry.has_mask and not self.layout.is_project
+        if has_result and not self.layout.whole_mask(entry).exists():
+            # Deleting a result is the way to ask for a new one.
+            entry.has_mask = False
+            entry.segmented_by = entry.mask_suffix = ""
+            entry.summary = entry.tile_shape = None
+            self.database.forget_labels(entry)
+            image = self._image(entry)
         annotation = self._load(entry, image)
         return annotation, self.take_corrections(entry, annotation)
 

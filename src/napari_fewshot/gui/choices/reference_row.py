@@ -53,7 +53,7 @@ class LayerBox(QComboBox):
 
 
 class ReferenceRow(QWidget):
-    """It guesses both layers, until the user chooses."""
+    """Two lists, for an image and its labels. It guesses both layers, until the user chooses."""
 
     changed = Signal()
 

@@ -13,7 +13,10 @@ _Field = CheckBox | ComboBox | LineEdit
 
 
 class SettingsForm:
-    """Numbers stay text here, so that an empty field can mean the default."""
+    """A field for each of a method's settings.
+
+    Numbers stay text here, so that an empty field can mean the default.
+    """
 
     def __init__(self, settings: type[Settings]) -> None:
         self.fields = {name: _make_field(settings, name) for name in settings.model_fields}

@@ -23,7 +23,10 @@ _RIGHT_BUTTON = 2
 
 
 class ClickTool(QCheckBox):
-    """It has a queue of its own, so that a click does not wait for a long run."""
+    """The check box that turns clicks on the canvas into objects.
+
+    It has a queue of its own, so that a click does not wait for a long run.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Click objects")

@@ -48,7 +48,7 @@ class _Model(QAbstractTableModel):
 
 
 class ReviewTable(QTreeView):
-    """A click on a row shows its plane or block."""
+    """The review list. A click on a row shows its plane or block."""
 
     refreshed = Signal()
 

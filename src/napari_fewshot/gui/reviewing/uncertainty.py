@@ -14,7 +14,10 @@ _CLEAR_TO_YELLOW = [(1, 0.2, 0.6, 0), (1, 0.3, 0.5, 0.55), (1, 1, 0, 0.9)]
 
 
 class UncertaintyBox(QCheckBox):
-    """While it is ticked, the image in view has the overlay."""
+    """The check box for the uncertainty overlay.
+
+    While it is ticked, the image in view has the overlay.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Uncertainty")

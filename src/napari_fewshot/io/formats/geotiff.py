@@ -20,7 +20,6 @@ from rasterio.warp import transform, transform_geom
 from napari_fewshot.core.arrays import Array, Index, LazyArray
 from napari_fewshot.core.image import Image, MapGeometry, PixelSize
 from napari_fewshot.core.progress import raise_if_cancelled
-from napari_fewshot.core.region import Box
 from napari_fewshot.io.colours import palette
 from napari_fewshot.io.file_array import FileArray
 from napari_fewshot.io.writing import STRIP_HEIGHT
@@ -47,22 +46,19 @@ def read(path: Path, as_labels: bool) -> Image:
 
 def write(path: Path, labels: LazyArray, image: Image, geometry: MapGeometry) -> None:
     """Write labels in a scene's place. No-data gets a value above all the classes."""
-    height, width = image.plane_shape
-    strips = [
-        Box(top, 0, min(top + STRIP_HEIGHT, height), width)
-        for top in range(0, height, STRIP_HEIGHT)
-    ]
-    highest = max(int(labels[strip.slices].max()) for strip in strips)
+    width = image.plane_shape[1]
+    strips = image.plane().cut((STRIP_HEIGHT, width))
+    highest = max(int(labels[strip.box.slices].max()) for strip in strips)
     dtype = np.min_scalar_type(highest + 1)
     with _created(path, image, geometry, dtype) as file:
         for strip in strips:
             raise_if_cancelled()
-            values = np.array(labels[strip.slices], dtype)
+            values = np.array(labels[strip.box.slices], dtype)
             if geometry.has_gaps:
-                pixels = image.plane().with_box(strip).read()
+                pixels = strip.read()
                 has_no_data = np.ma.getmaskarray(pixels) | ~np.isfinite(np.asarray(pixels))
                 values[has_no_data.any(-1)] = file.nodata
-            file.write(values, 1, window=((strip.top, strip.bottom), (0, width)))
+            file.write(values, 1, window=((strip.box.top, strip.box.bottom), (0, width)))
 
 
 def outlines_on_the_map(path: Path) -> Iterator[tuple[dict[str, object], int]]:
