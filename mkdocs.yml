@@ -36,6 +36,8 @@ nav:
       - API: api.md
       - Measurements: measurements.md
       - Files and large images: files.md
+      - Labels: labels.md
+      - Contrast: contrast.md
       - Projects and results on disk: stored.md
       - Weights, licences and devices: weights.md
       - Limits: limits.md

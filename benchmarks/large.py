@@ -4,6 +4,7 @@ python benchmarks/large.py scene --size 20000      # a GeoTIFF of this side: tim
 python benchmarks/large.py stack --size 2000       # a TIFF of this many planes
 python benchmarks/large.py mosaic --data DATASET   # 16 images joined into one, against one by one
 python benchmarks/large.py enlarged --data DATASET # the targets enlarged 8x, against the originals
+python benchmarks/large.py tiled --data DATASET    # enlarged 2x to 8x: how many are tiled
 """
 
 import argparse
@@ -85,12 +86,28 @@ def segment_as_mosaic(segmenter, arrays):
 
 def segment_enlarged(segmenter, arrays):
     """Segment enlarged images. Return each one's labels, and the images that were seen."""
-    images = []
-    for array in arrays:
-        picture = PIL.Image.fromarray(array).convert("RGB")
-        enlarged = picture.resize((picture.width * ENLARGEMENT, picture.height * ENLARGEMENT))
-        images.append(Image.from_array(np.array(enlarged), -1))
+    images = [enlarged(array, ENLARGEMENT) for array in arrays]
     return [segmenter.predict(image) for image in images], images
+
+
+def enlarged(array, factor):
+    picture = PIL.Image.fromarray(array).convert("RGB")
+    return Image.from_array(np.array(picture.resize(np.multiply(picture.size, factor))), -1)
+
+
+def count_tiled(options):
+    """Print how many targets, enlarged 2 to 8 times, are tiled from any single reference."""
+    dataset = Dataset(options.data)
+    entries = dataset.fixed_classes
+    pairs = [dataset.read(key, entry.label) for entry in entries for key in entry.references]
+    segmenters = [fit([pair]) for pair in pairs]
+    tiled = []
+    for entry in entries:
+        for key in entry.queries:
+            for factor in range(2, ENLARGEMENT + 1):
+                image = enlarged(dataset.read(key, entry.label)[0].array, factor)
+                tiled += [bool(each.pipeline().tile_shape(image)) for each in segmenters]
+    print(options.data.name, f"{sum(tiled)} of {len(tiled)} tiled")
 
 
 def score(found, truths):
@@ -108,14 +125,18 @@ def compare_scores(options):
     results = {"one by one": [], options.case: []}
     tile_shapes = []
     for entry in dataset.fixed_classes:
-        segmenter = fit([dataset.read(key, entry.label) for key in entry.references])
+        references = [dataset.read(key, entry.label) for key in entry.references]
         queries = [dataset.read(key, entry.label) for key in entry.queries[: MOSAIC_SIDE**2]]
         arrays = [image.array for image, _ in queries]
         truths = [truth for _, truth in queries]
-        found, large_images = segment_large(segmenter, arrays)
-        tile_shapes += map(segmenter.pipeline().tile_shape, large_images)
-        results["one by one"].append([score(map(segmenter.predict, arrays), truths)])
-        results[options.case].append([score(found, truths)])
+        for runs in results.values():
+            runs.append([])
+        for start in range(0, len(references), options.shots):
+            segmenter = fit(references[start : start + options.shots])
+            found, large_images = segment_large(segmenter, arrays)
+            tile_shapes += map(segmenter.pipeline().tile_shape, large_images)
+            results["one by one"][-1].append(score(map(segmenter.predict, arrays), truths))
+            results[options.case][-1].append(score(found, truths))
     scores = {name: round(summarise(by_class).miou, 1) for name, by_class in results.items()}
     tiled = [shape for shape in tile_shapes if shape]
     print(options.data.name, scores, f"{len(tiled)} of {len(tile_shapes)} tiled")
@@ -125,11 +146,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("case", choices=["scene", "stack", "mosaic", "enlarged"])
+    parser.add_argument("case", choices=["scene", "stack", "mosaic", "enlarged", "tiled"])
     parser.add_argument("--size", type=int, default=2000)
+    parser.add_argument("--shots", type=int, default=5)
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
     if arguments.case in ("scene", "stack"):
         time_command(arguments)
+    elif arguments.case == "tiled":
+        count_tiled(arguments)
     else:
         compare_scores(arguments)

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from napari_fewshot import fit
+from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.io.reading import read_labels
 from napari_fewshot.objects.instances import split_objects
@@ -99,7 +100,9 @@ def doubt(options):
             for shots, correlations in figures.items():
                 session, truths = open_session(pairs)
                 chosen = entry.references[:shots]
-                session.references = [dataset.read(key, entry.label) for key in chosen]
+                session.references = [
+                    LabelledImage(*dataset.read(key, entry.label)) for key in chosen
+                ]
                 session.run()
                 doubts = [labels.doubt(labels.image.plane()) for labels in truths]
                 errors = [1 - shown_iou(*pair) for pair in truths.items()]

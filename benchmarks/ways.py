@@ -85,6 +85,8 @@ def through_widget(method):
     from PIL import Image
     from qtpy.QtCore import QEventLoop, QTimer
 
+    from napari_fewshot import open_in_napari
+
     def until(is_done):
         """Returns the longest time for which the window did not answer."""
         events, timer, ticks = QEventLoop(), QTimer(), [perf_counter()]
@@ -111,9 +113,9 @@ def through_widget(method):
         reference.paint(reference.image.plane(), labels > 0, 1)
         reference.accept(reference.image.plane())
     else:
-        image = viewer.open("reference.tif", plugin="napari-fewshot")[0]
+        image = open_in_napari(viewer, "reference.tif")[0]
         viewer.add_labels(labels, scale=image.scale, units=image.units)
-        viewer.open(FILES[0], plugin="napari-fewshot")
+        open_in_napari(viewer, FILES[0])
     widget.method.choose(method)
     shown = []
     session.about_to_write.connect(lambda _, result: shown.append(result.prediction.region))

@@ -61,3 +61,15 @@ def as_reference(image, labels, known=None):
         known = np.ones(labels.shape, bool)
     masks = np.stack([(labels == value) & known for value in np.unique(labels[labels > 0])])
     return LabelledTile(as_tile(image), masks, known)
+
+
+def abdomen(seed, shape=(7, 64, 80)):
+    """Draw a CT in Hounsfield units with one faint organ, and its mask. It has no symmetry."""
+    random = np.random.default_rng(seed)
+    slices, rows, columns = np.indices(shape) / np.reshape(shape, (3, 1, 1, 1))
+    row, column = 0.42 + random.uniform(-0.04, 0.04), 0.32 + random.uniform(-0.04, 0.04)
+    is_organ = np.hypot(np.hypot(rows - row, columns - column), (slices - 0.45) / 4) < 0.17
+    scan = np.where(np.hypot(rows - 0.5, columns - 0.5) < 0.45, 0, -1000)
+    scan[is_organ] = 70
+    scan[np.hypot(rows - 0.78, columns - 0.55) < 0.08] = 800
+    return (scan + random.normal(0, 10, shape)).astype(np.int16), is_organ.astype(np.uint8)

@@ -202,7 +202,7 @@ def test_a_run_leaves_a_table_and_a_contact_sheet(segmenter, files, out):
 
 
 def test_a_second_run_into_a_folder_is_refused_while_the_first_goes_on(segmenter, files, out):
-    first = FolderRun(segmenter, out).segment(find_inputs(files))
+    first = FolderRun(segmenter, out).segment(find_inputs(files).sources)
     next(first)
     with pytest.raises(FewshotError, match="another run is writing"):
         segment_files(segmenter, files, out)
@@ -233,7 +233,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_masks_of_one_process(segmenter,
     with LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster:
         victim = cluster.workers[0].pid
         run = FolderRun(segmenter, tmp_path / "far", scheduler=cluster.scheduler_address)
-        for outcome in run.segment(find_inputs(files)):
+        for outcome in run.segment(find_inputs(files).sources):
             outcomes.append(outcome)
             if len(outcomes) == 2:
                 os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))

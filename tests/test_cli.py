@@ -4,12 +4,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import rasterio
+import shapely.geometry
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
 from support import QUICK, QUICK_MPA, iou, scene
 
-from napari_fewshot import FewshotError, fit, watch
+from napari_fewshot import FewshotError, fit, load, watch
+from napari_fewshot.batch.contact_sheet import write_thumbnail
 from napari_fewshot.cli import main
 from napari_fewshot.io.reading import read_labels
 
@@ -159,3 +162,43 @@ def test_a_segmenter_is_not_saved_over_a_file_of_another_kind(scene_segmenter, t
         scene_segmenter.save(name)
     assert fewshot("fit", *REFERENCE, "-o", name, *OPTIONS).exit_code == 1
     assert (tmp_path / name).read_bytes() == before
+
+
+def test_a_fit_says_what_it_understood_and_a_saved_one_still_does(folder):
+    names = ["--class-name", 255, "cell"]
+    line = "1 reference; 1 class (cell); RGB; planes of 96 x 128 px."
+    assert line in fewshot("fit", *REFERENCE, *names, "-o", "a.fewshot", "--size", 168).output
+    assert line in fewshot("segment", folder, "--model", "a.fewshot", "-o", "out").output
+    assert line in repr(load("a.fewshot"))
+
+
+def test_an_escape_in_a_file_s_name_does_not_reach_the_terminal(folder):
+    (folder / "\x1b]0;title\x07.png").write_bytes(b"damaged")
+    for arguments in ([folder, *REFERENCE], [folder, "-r", "\x1b[2J.png", "labels.png"]):
+        line = ["segment", *map(str, arguments), "-o", "out\x1b[1m", "--size", "168"]
+        said = CliRunner().invoke(main, line, color=True).output
+        assert ("\x1b" in said, "\\x1b" in said) == (False, True)
+
+
+def test_a_library_s_error_about_one_file_does_not_end_the_run(folder, monkeypatch):
+    def write_or_fail(path, labels, view):
+        if labels.image.source.path.name == "a.png":
+            raise KeyError("band")
+        write_thumbnail(path, labels, view)
+
+    shutil.copy("reference.png", folder / "b.png")
+    monkeypatch.setattr("napari_fewshot.batch.one_file.write_thumbnail", write_or_fail)
+    said = fewshot("segment", folder, *REFERENCE, "-o", "out", "--size", 168).output
+    assert ("a.png: KeyError" in said, "1 written to out, 0 kept, 1 failed" in said) == (True, True)
+
+
+@pytest.mark.parametrize("crs", ["EPSG:32632", 'LOCAL_CS["site",UNIT["metre",1]]', None])
+@pytest.mark.parametrize("down", [-10, 10], ids=["north up", "south up"])
+def test_polygons_wind_as_rfc_7946_asks_whatever_the_crs(crs, down):
+    place = {"crs": crs, "transform": rasterio.Affine(10, 0, 5e5, 0, down, 5e6)}
+    with rasterio.open("scene.tif", "w", "GTiff", 128, 96, 3, dtype="uint8", **place) as file:
+        file.write(np.moveaxis(scene(1)[0], -1, 0))
+    result = fewshot("segment", "scene.tif", *REFERENCE, "-o", "out", "--size", 168, "--polygons")
+    assert (result.exit_code, "own coordinates" in result.output) == (0, crs != "EPSG:32632")
+    features = json.loads(Path("out/scene.geojson").read_text())["features"]
+    assert {shapely.geometry.shape(it["geometry"]).exterior.is_ccw for it in features} == {True}

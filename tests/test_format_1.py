@@ -48,6 +48,6 @@ def test_a_pretrained_start_gives_its_recorded_first_loss():
     reports = []
     with watch(reports.append):
         start = FIXTURES / "start-format-1.pretrained"
-        fit([scene(9)], "mpa", size=112, steps=1, device="cpu", start=start)
+        fit([scene(9)], "mpa", size=112, steps=1, device="cpu", start=start, contrast=(0, 255))
     loss = next(each.figures["loss"] for each in reports if each.figures)
     assert loss == pytest.approx(RECORDED["start loss"], rel=0.01)

@@ -4,8 +4,9 @@ import PIL.Image
 import pytest
 from support import QUICK, QUICK_MPA, iou
 
-from napari_fewshot import FewshotError, fit, load
+from napari_fewshot import FewshotError, fit, load, measure
 from napari_fewshot.core.image import Image
+from napari_fewshot.evaluation.dataset import Dataset
 
 
 def discs(shape, centres, radius=14, seed=0):
@@ -87,7 +88,7 @@ def test_what_is_past_the_limits_is_refused_unread(segmenter):
     with pytest.raises(FewshotError, match="10,000 megapixels"):
         segmenter.predict(da.zeros((200_000, 200_000), chunks=50_000))
     with pytest.raises(FewshotError, match="120 megapixels"):
-        fit([(da.zeros((20_000, 20_000)), da.zeros((20_000, 20_000)))])
+        measure(da.zeros((20_000, 20_000)), da.zeros((20_000, 20_000)))
 
 
 def test_chosen_channels_alone_count():
@@ -99,3 +100,25 @@ def test_chosen_channels_alone_count():
     np.testing.assert_array_equal(first, second)
     with pytest.raises(FewshotError, match="no channel 4"):
         fit([REFERENCE], channels="0,4")
+
+
+def test_a_close_up_s_larger_photos_are_seen_whole(test_data):
+    dataset = Dataset(test_data / "data" / "isic")
+    entry = dataset.fixed_classes[0]
+    segmenters = [fit([dataset.read(key, entry.label)]) for key in entry.references]
+    for key in entry.queries[:6]:
+        photo = PIL.Image.fromarray(dataset.read(key, entry.label)[0].array)
+        larger = Image.from_array(np.array(photo.resize((512, 384))), -1)
+        assert [each.pipeline().tile_shape(larger) for each in segmenters] == [None] * 5
+
+
+def test_one_small_object_in_a_wide_scene_is_found_from_a_close_up():
+    segmenter = fit([discs((160, 160), [(70, 90)], seed=1)], size=168, device="cpu")
+    image, truth = discs((960, 960), [(300, 282)])
+    assert iou(segmenter.predict(image), truth) > 0.85
+
+
+def test_a_stack_is_judged_by_a_plane_that_shows_something():
+    segmenter = fit([REFERENCE], size=168, device="cpu")
+    stack = np.stack([SCENE[0], *(discs((600, 740), [], seed=seed)[0] for seed in (1, 2))])
+    assert segmenter.pipeline().tile_shape(Image.from_array(stack)) == (160, 160)

@@ -117,7 +117,7 @@ def test_a_mixed_folder(tmp_path, monkeypatch, output):
         picture.convert(mode).save(name)
     (tmp_path / "cut.tif").write_bytes((tmp_path / "a.tif").read_bytes()[:9000])
     (tmp_path / "._a.png").write_bytes(b"resource fork")
-    (tmp_path / "other.czi").touch()
+    (tmp_path / "other.ims").touch()
     Image.fromarray(TRUTH).save("a-mask.png")
     before = {file: file.read_bytes() for file in tmp_path.iterdir()}
 
@@ -129,7 +129,7 @@ def test_a_mixed_folder(tmp_path, monkeypatch, output):
         *[("a.png", "a.png.png"), ("a.tif", "a.tif.tif"), ("b.webp", "b.png"), ("cut.tif", "")],
         *[("img2.png", "img2.png"), ("img10.png", "img10.png")],
     ]
-    assert (run.exit_code, "Cannot read cut.tif" in run.stderr, "other.czi" in run.stderr) == (
+    assert (run.exit_code, "Cannot read cut.tif" in run.stderr, "other.ims" in run.stderr) == (
         1,
         True,
         True,

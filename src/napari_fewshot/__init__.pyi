@@ -3,6 +3,7 @@ from .batch.outcome import Outcome
 from .batch.run import segment_files
 from .core.errors import CancelledError, FewshotError
 from .core.progress import Progress, watch
+from .gui.reader import open_in_napari
 from .pipeline.fitting import fit, load
 from .pipeline.segmenter import Segmenter
 
@@ -15,6 +16,7 @@ __all__ = [
     "fit",
     "load",
     "measure",
+    "open_in_napari",
     "segment_files",
     "watch",
 ]

@@ -40,13 +40,16 @@ contributions:
       display_name: Segment a folder
   readers:
     - command: napari-fewshot.read
-      filename_patterns: ["*.jpg", "*.jpeg", "*.tif", "*.tiff", "*.dcm", "*.nii", "*.nii.gz", "*.zarr"]
+      filename_patterns:
+        # Not TIFF or JPEG: napari would ask which reader to use for every such file.
+        ["*.dcm", "*.nii", "*.nii.gz", "*.nrrd", "*.svs", "*.zarr", "*.czi", "*.nd2", "*.lif",
+         "*.geojson", "*.gpkg", "*.shp", "*.roi"]
       accepts_directories: true
   writers:
     - command: napari-fewshot.write
       display_name: Labels like their image, or polygons
       layer_types: ["labels"]
-      filename_extensions: [".tif", ".tiff", ".png", ".nii", ".nii.gz", ".zarr", ".geojson"]
+      filename_extensions: [".tif", ".tiff", ".png", ".nii", ".nii.gz", ".nrrd", ".zarr", ".geojson"]
   menus:
     napari/layers/segment:
       - command: napari-fewshot.segment

@@ -7,6 +7,7 @@ from npe2 import PluginManifest
 from PIL import Image
 from support import iou, scene
 
+from napari_fewshot import open_in_napari
 from napari_fewshot.io.reading import open_image, read_labels
 
 
@@ -40,7 +41,7 @@ def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(
         }
         with rasterio.open(tmp_path / f"{name}.tif", "w", **profile, **place) as file:
             file.write(np.moveaxis(data, -1, 0))
-        first = viewer.open(tmp_path / f"{name}.tif", plugin="napari-fewshot")[0]
+        first = open_in_napari(viewer, tmp_path / f"{name}.tif")[0]
     assert sum(layer.visible for layer in viewer.layers) == {3: 2, 5: 6}[bands]
     viewer.add_labels(labels, scale=first.scale, units=first.units)
     assert run() == "Done: 1 plane segmented, large ones in tiles of 96 x 128."
@@ -57,7 +58,7 @@ def test_a_geotiff_is_opened_tiled_and_saved_back_in_its_place(
 def test_a_phone_photo_opens_upright_and_a_hyperstack_by_its_axes(viewer, tmp_path):
     (exif := Image.Exif())[274] = 6
     Image.fromarray(scene(0)[0]).save(tmp_path / "phone.jpg", exif=exif)
-    assert viewer.open(tmp_path / "phone.jpg", plugin="napari-fewshot")[0].data.shape == (
+    assert open_in_napari(viewer, tmp_path / "phone.jpg")[0].data.shape == (
         128,
         96,
         3,
@@ -70,7 +71,7 @@ def test_a_phone_photo_opens_upright_and_a_hyperstack_by_its_axes(viewer, tmp_pa
         resolution=(4, 4),
         metadata=metadata,
     )
-    layers = viewer.open(tmp_path / "z.tif", plugin="napari-fewshot")
+    layers = open_in_napari(viewer, tmp_path / "z.tif")
     assert [(each.data.shape, each.scale[-1], str(each.units[-1])) for each in layers] == [
         ((3, 9, 9), 0.25, "micrometer")
     ] * 2
@@ -128,7 +129,7 @@ def ct(viewer, widget, run, tmp_path):
     tifffile.imwrite(
         tmp_path / "ct.tif", images[..., 0], imagej=True, resolution=(2, 2), metadata=metadata
     )
-    (image,) = viewer.open(tmp_path / "ct.tif", plugin="napari-fewshot")
+    (image,) = open_in_napari(viewer, tmp_path / "ct.tif")
     viewer.add_labels(np.stack([truth[0] == 3, truth[1] < 0]), scale=image.scale, units=image.units)
     run()
     return viewer.layers["ct segmented"]

@@ -98,7 +98,7 @@ def test_axes_of_length_one_are_kept(viewer, run):
     assert iou(viewer.layers["target segmented"].data, TRUTH == 3) > 0.9
 
 
-@pytest.mark.parametrize("reader", ["napari", "napari-fewshot", "the button"])
+@pytest.mark.parametrize("reader", ["napari", "the button"])
 def test_a_phone_photo_s_mask_lines_up_on_disk_whoever_opened_it(
     viewer, widget, run, tmp_path, monkeypatch, reader
 ):

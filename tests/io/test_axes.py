@@ -130,7 +130,7 @@ def unrelated_levels():
 
 @pytest.mark.parametrize("compression", [None, "zlib"])
 def test_a_large_tiff_s_pyramid(tmp_path, monkeypatch, compression):
-    monkeypatch.setattr("napari_fewshot.io.formats.tiff.MAX_BYTES_READ_AT_ONCE", 0)
+    monkeypatch.setattr("napari_fewshot.io.formats.tiff_pixels.MAX_BYTES_READ_AT_ONCE", 0)
     finest, *coarser = levels = unrelated_levels()
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as file:
         file.write(finest, subifds=2, compression=compression, metadata={"axes": "ZCYX"})

@@ -1,6 +1,7 @@
 import json
 
 import nibabel
+import nrrd
 import numpy as np
 import pydicom
 import pytest
@@ -60,6 +61,8 @@ def read_natively(path):
     name = path.name
     if ".nii" in name:
         return np.asarray(nibabel.load(path).dataobj)[..., None]
+    if name.endswith(".nrrd"):
+        return nrrd.read(str(path))[0].T[..., None]
     if name.endswith(".dcm"):
         return pydicom.dcmread(path).pixel_array[..., None]
     if name.endswith(".zarr"):

@@ -55,7 +55,7 @@ def test_sixteen_bit_colour_and_white_is_zero_keep_their_meaning(tmp_path):
     "options", [{}, {"byteorder": ">", "imagej": True}, {"compression": "zlib", "tile": (32, 32)}]
 )
 def test_a_large_tiff_is_read_in_windows(tmp_path, monkeypatch, options):
-    monkeypatch.setattr("napari_fewshot.io.formats.tiff.MAX_BYTES_READ_AT_ONCE", 0)
+    monkeypatch.setattr("napari_fewshot.io.formats.tiff_pixels.MAX_BYTES_READ_AT_ONCE", 0)
     stack = np.random.default_rng(0).integers(0, 999, (5, 2, 64, 70), np.uint16)
     tifffile.imwrite(tmp_path / "big.tif", stack, metadata={"axes": "ZCYX"}, **options)
     image = open_image(tmp_path / "big.tif")
@@ -105,14 +105,14 @@ def test_a_jpeg_mask_is_read_only_if_black_and_white(tmp_path):
 def test_a_stack_that_was_saved_a_page_at_a_time_is_read_whole(
     tmp_path, monkeypatch, at_once, compression
 ):
-    monkeypatch.setattr("napari_fewshot.io.formats.tiff.MAX_BYTES_READ_AT_ONCE", at_once)
+    monkeypatch.setattr("napari_fewshot.io.formats.tiff_pixels.MAX_BYTES_READ_AT_ONCE", at_once)
     for page in (pages := [scene(seed)[0] for seed in range(3)]):
         tifffile.imwrite(tmp_path / "a.tif", page, append=True, compression=compression)
-    tifffile.imwrite(tmp_path / "a.tif", page[::8, ::8], append=True)
+    tifffile.imwrite(tmp_path / "a.tif", page[::8, ::8], append=True, subfiletype=1)
     image = open_image(tmp_path / "a.tif")
     np.testing.assert_array_equal([plane.read() for plane in image.planes()], pages)
     assert image.note is None
-    tifffile.imwrite(tmp_path / "a.tif", page[1:], append=True)
+    tifffile.imwrite(tmp_path / "a.tif", page[::4, ::4], append=True)
     assert "Left out 1" in open_image(tmp_path / "a.tif").note
 
 

@@ -3,6 +3,9 @@ import pytest
 
 from napari_fewshot import FewshotError
 from napari_fewshot.core.image import Image
+from napari_fewshot.core.reference import LabelledImage
+from napari_fewshot.io.reading import open_image, read_labels
+from napari_fewshot.pipeline.numbered_objects import judge_values
 from napari_fewshot.pipeline.references import find_references
 from napari_fewshot.pipeline.training import prepare_references
 
@@ -10,7 +13,7 @@ IMAGE = Image.from_array(np.arange(400).reshape(20, 20))
 
 
 def prepare(pairs, kind="auto"):
-    return prepare_references(find_references(pairs, kind))
+    return prepare_references(find_references([LabelledImage(*it) for it in pairs], kind)[0])
 
 
 def test_only_the_painted_planes_of_a_stack_are_references():
@@ -46,17 +49,61 @@ def test_unusable_labels_are_explained(labels, message):
         prepare([(IMAGE, labels)])
 
 
-@pytest.mark.parametrize("count", [12, 300])
-def test_numbered_objects_are_one_class(count):
-    labels = (IMAGE.array + 1) * (IMAGE.array < count)
-    assert prepare([(IMAGE, labels)]).classes == (1,)
+def blobs(colours, radius=9):
+    """Draw a numbered disc of each colour on noise."""
+    rows, columns = np.indices((64, 32 * len(colours)))
+    is_disc = np.hypot(rows - 32, columns % 32 - 16) < radius
+    labels = np.where(is_disc, columns // 32 + 1, 0)
+    pixels = np.array([(20, 20, 20), *colours])[labels]
+    noise = np.random.default_rng(0).normal(0, 3, pixels.shape)
+    return Image.from_array(pixels + noise, -1), labels
 
 
-def test_organs_of_unlike_sizes_stay_classes_and_the_user_can_decide():
-    organs = np.searchsorted(np.cumsum(1.5 ** np.arange(12)), IMAGE.array, side="right") % 12
-    assert len(prepare([(IMAGE, organs)]).classes) == 11
-    assert prepare([(IMAGE, organs)], "objects").classes == (1,)
-    assert len(prepare([(IMAGE, (IMAGE.array + 1) * (IMAGE.array < 12))], "classes").classes) == 12
+def greys(count):
+    return [(level,) * 3 for level in np.linspace(90, 220, count)]
+
+
+@pytest.mark.parametrize("count", [4, 6, 12, 40])
+def test_values_that_look_alike_are_the_objects_of_one_class(count):
+    found = find_references([LabelledImage(*blobs(greys(count)))])
+    assert found.references[0].labels.max() == 1
+    assert found.guesses[0][1:] == ("label_kind", "classes")
+
+
+def test_values_that_look_unlike_or_have_names_are_classes_and_the_user_can_decide():
+    colours = [colour for colour in np.ndindex(3, 3, 3) if 0 in colour and 2 in colour]
+    unlike = blobs(np.array(colours) * 100 + 20)
+    assert len(prepare([unlike]).classes) == 12
+    assert prepare([unlike], "objects").classes == (1,)
+    teeth = blobs(greys(9))
+    assert len(prepare([teeth], "classes").classes) == 9
+    named = find_references([LabelledImage(*teeth)], names={1: "incisor", 9: "molar"})
+    assert named.references[0].labels.max() == 9
+
+
+def test_three_values_that_look_alike_are_a_question():
+    with pytest.raises(FewshotError, match="three objects of one class or three classes"):
+        prepare([blobs(greys(3))])
+    assert prepare([blobs(greys(2))]).classes == (1, 2)
+
+
+@pytest.mark.parametrize(("name", "count"), [("mr_abdomen", 4), ("mr_cardiac", 3)])
+def test_real_organs_are_classes_on_every_plane(test_data, name, count):
+    for file in (test_data / "stacks" / name).glob("*.image.*"):
+        image = open_image(file)
+        labels = read_labels(file.with_name(file.name.replace("image", "labels")))
+        references = find_references([LabelledImage(image, labels)], "classes").references
+        assert len(np.unique(labels)) == count + 1
+        assert {judge_values([reference]) for reference in references} == {"classes"}
+
+
+def test_sparse_labels_are_classes_and_leave_the_rest_unknown():
+    labels = np.zeros((20, 20), int)
+    labels[2, 3:8], labels[9, 3:6] = 1, 2
+    prepared = prepare([(IMAGE, labels)], "sparse")
+    assert (prepared.classes, prepared.tiles[0].known.sum()) == ((1, 2), 8)
+    with pytest.raises(FewshotError, match="a second class"):
+        prepare([(IMAGE, labels == 1)], "sparse")
 
 
 def test_scribbles_and_parts_leave_the_rest_unknown():

@@ -9,11 +9,12 @@ from strategies import boxes
 from napari_fewshot import Segmenter
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.region import Box
+from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.features.device import choose_device
 from napari_fewshot.methods.protocol import Scores
 from napari_fewshot.methods.settings import Settings
 from napari_fewshot.pipeline.header import Header
-from napari_fewshot.pipeline.predictor import Predictor, Task, TileCache
+from napari_fewshot.pipeline.predictor import Predictor, Task, TileCache, Viewing
 from napari_fewshot.pipeline.scale import Scale
 from napari_fewshot.pipeline.tiling import overlaps
 
@@ -38,14 +39,15 @@ def stand_in_predictor(logits_of, class_count, tile_shape):
         classes=range(1, class_count + 1),
         channels=1,
         channel_axis=None,
-        windows=(),
+        contrast=Contrast(),
         scale=Scale(tile_shape, pixel_size=None, is_tiled=True),
     )
     return Predictor(header, {}, Settings(), choose_device("cpu"), StandIn(logits_of))
 
 
 def predict(predictor, region):
-    (prediction,) = predictor.predict(Task((region,), predictor.header.scale.shape), TileCache())
+    viewing = Viewing(predictor.view, predictor.header.scale.shape)
+    (prediction,) = predictor.predict(Task((region,), viewing), TileCache())
     return prediction
 
 

@@ -9,6 +9,7 @@ from work import plane, predict, shown, states, stroke
 from napari_fewshot import fit, segment_files
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.prediction import Prediction
+from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.region import Box
 from napari_fewshot.features.cache import embeddings
 from napari_fewshot.pipeline.scale import cut_large_references
@@ -32,7 +33,9 @@ def session_on(images, references=()):
     session.targets = [Annotation("image", Image.from_array(image, -1)) for image in images]
     for annotation in session.targets:
         session.add(annotation)
-    session.references = [(session.targets[number].image, labels) for number, labels in references]
+    session.references = [
+        LabelledImage(session.targets[number].image, labels) for number, labels in references
+    ]
     return session
 
 
@@ -65,7 +68,7 @@ def test_a_refit_takes_a_bounded_set_of_planes_that_shows_every_class():
         predict(annotation, np.eye(8, 9), number)
         annotation.accept(plane(annotation, number))
     stroke(annotation, first_row, 1, 59)
-    *accepted, edited = TrainingSet([], "auto", [annotation], with_strokes=True).corrections()
+    *accepted, edited = TrainingSet([], "auto", {}, [annotation], with_strokes=True).corrections()
     assert len(accepted) == MAX_ACCEPTED + 1
     assert {0, 3, 58} < {reference.region.plane_number for reference in accepted}
     assert edited.known.sum() == edited.labels.sum() == 9
@@ -75,7 +78,7 @@ def test_a_small_correction_on_a_large_photo_does_not_change_the_scale():
     annotation = blank((1000, 1200))
     dab = plane(annotation).with_box(Box(30, 30, 70, 70))
     annotation.paint(dab, np.ones(dab.shape, bool), 1)
-    strokes = TrainingSet([], "auto", [annotation], with_strokes=True).corrections()
+    strokes = TrainingSet([], "auto", {}, [annotation], with_strokes=True).corrections()
     assert [each.labels.shape for each in cut_large_references(strokes)] == [(1000, 1200)]
 
 
@@ -132,7 +135,7 @@ def test_a_scene_is_reviewed_and_learned_from_block_by_block():
     image, truth = (np.repeat(np.repeat(array, 4, 0), 4, 1) for array in scene(0))
     session = session_on([np.tile(image, (6, 5, 1))])
     session.options = SMALL | {"tiling": "tiles"}
-    session.references = [(Image.from_array(image, -1), truth)]
+    session.references = [LabelledImage(Image.from_array(image, -1), truth)]
     session.run()
     (annotation,) = session.targets
     assert iou(shown(annotation), np.tile(truth, (6, 5))) > 0.85
@@ -222,7 +225,7 @@ def test_a_large_scene_s_later_blocks_are_not_kept_in_memory(monkeypatch):
     image, truth = (np.repeat(np.repeat(array, 4, 0), 4, 1) for array in scene(0))
     strip = np.random.default_rng(0).integers(255, size=(384, 4096, 3), dtype=np.uint8)
     session = session_on([strip])
-    session.references = [(Image.from_array(image, -1), truth)]
+    session.references = [LabelledImage(Image.from_array(image, -1), truth)]
     computed = [embeddings.computed]
     for _ in range(2):
         session.run()

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import PIL.Image
 from PIL import ImageDraw, ImageOps
 
+from napari_fewshot.core.image import Image
 from napari_fewshot.core.limits import MIN_SIDE
-from napari_fewshot.features.contrast import Contrast
+from napari_fewshot.features.view import View
 from napari_fewshot.io.atomic import replacing
 from napari_fewshot.io.colours import overlay
 from napari_fewshot.store.label_map import LabelMap
@@ -33,12 +35,13 @@ class Thumbnail(NamedTuple):
     """None for a mask that was accepted or kept."""
 
 
-def write_thumbnail(path: Path, labels: LabelMap, contrast: Contrast) -> None:
+def write_thumbnail(path: Path, labels: LabelMap, view: View) -> None:
     """Draw an image's most doubtful plane or, if that is very large, its middle."""
     plane = max(labels.image.planes(), key=lambda plane: labels.doubt(plane) or 0)
     region = plane.middle((_MAX_SHOWN_SIDE, _MAX_SHOWN_SIDE))
     step = max(min(min(region.shape) // MIN_SIDE, max(region.shape) // _SIDE), 1)
-    picture = contrast.apply(region.read(contrast.channels)[::step, ::step]).rgb
+    small = replace(Image.from_array(region.read()[::step, ::step], -1), is_rgb=region.image.is_rgb)
+    picture = view.picture(small.plane())
     marked = PIL.Image.fromarray(overlay(picture, labels.labels(region)[::step, ::step]))
     with replacing(path) as draft:
         ImageOps.pad(marked, (_SIDE, _SIDE)).save(draft, "JPEG", quality=_QUALITY)

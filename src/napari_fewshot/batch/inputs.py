@@ -1,13 +1,16 @@
 """Find the files that a run takes, and the folder for its results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Source
 from napari_fewshot.io.atomic import check_can_write_in
 from napari_fewshot.io.formats import FORMATS
-from napari_fewshot.io.reading import each_image_once, list_images, suffix_of
+from napari_fewshot.io.labels.recognising import masks_among
+from napari_fewshot.io.reading import images_in, is_folder, source_of, suffix_of
+from napari_fewshot.store.layout import HIDDEN_FOLDER, PROJECT_FOLDER
 from napari_fewshot.store.records import canonical
 
 SUBFOLDER = "fewshot-results"
@@ -15,35 +18,56 @@ SUBFOLDER = "fewshot-results"
 _NAMED_EXAMPLES = 3
 
 
-def find_inputs(paths: Sequence[Path], masks: Sequence[Path] = ()) -> list[Source]:
-    """List the named files, and the images in the named folders but for `masks`, each once."""
-    sources: dict[Path, Source] = {}
-    not_images = set(map(canonical, masks))
+@dataclass
+class Inputs:
+    """The images that a run takes, and what it passes over in their folders."""
+
+    sources: list[Source] = field(default_factory=list)
+    masks: list[Path] = field(default_factory=list)
+    other_files: list[Path] = field(default_factory=list)
+    subfolders: list[Path] = field(default_factory=list)
+
+    def describe_the_rest(self, to_include_subfolders: str) -> str:
+        """Return a sentence on each kind of thing that is passed over, if there are any."""
+        sentences = []
+        if self.masks:
+            sentences.append(f"Passed over {_some(self.masks, 'taken for masks')}.")
+        if self.other_files:
+            sentences.append(f"Passed over {_some(self.other_files, 'of other types')}.")
+        if self.subfolders:
+            kind = "subfolder" if len(self.subfolders) == 1 else "subfolders"
+            sentences.append(
+                f"Passed over {_some(self.subfolders, kind)}: {to_include_subfolders}."
+            )
+        return " ".join(sentences)
+
+
+def find_inputs(
+    paths: Sequence[Path], references: Sequence[tuple[Path, Path]] = (), *, recursive: bool = False
+) -> Inputs:
+    """List the named files and the images in the named folders, each once.
+
+    In a folder, the `references`' labels and other images' masks are not images.
+    """
+    inputs = Inputs()
+    found: list[Source] = []
     for path in paths:
-        files = [path]
-        if _is_folder(path):
-            files = [file for file in list_images(path) if canonical(file) not in not_images]
-        if not files:
+        if not is_folder(path):
+            found.append(source_of(path))
+            continue
+        inside = list(_images_under(path, references, inputs, recursive))
+        if not inside:
+            hint = " To look in its subfolders, ask for them." if inputs.subfolders else ""
             raise FewshotError(
-                f"There are no images directly in {path}. "
+                f"There are no images directly in {path}.{hint} "
                 f"These types are read: {', '.join(FORMATS)}."
             )
-        for source in each_image_once(files):
-            sources.setdefault(canonical(source.files[0] if source.files else source.path), source)
-    return list(sources.values())
-
-
-def describe_other_files(paths: Sequence[Path]) -> str:
-    """Return a sentence on the files that `find_inputs` passes over, if there are any."""
-    names = [
-        file.name
-        for folder in filter(_is_folder, paths)
-        for file in sorted(folder.iterdir())
-        if file.is_file() and not file.name.startswith(".") and not suffix_of(file)
-    ]
-    if not names:
-        return ""
-    return f"Passed over {len(names)} of other types, such as {', '.join(names[:_NAMED_EXAMPLES])}."
+        found += inside
+    first_files: dict[Path, Source] = {}
+    for source in found:
+        first_files.setdefault(canonical(source.files[0] if source.files else source.path), source)
+    inputs.sources = list(first_files.values())
+    return inputs
 
 
 def results_folder(sources: Sequence[Source], asked: Path) -> Path:
@@ -60,5 +84,36 @@ def results_folder(sources: Sequence[Source], asked: Path) -> Path:
     return asked
 
 
-def _is_folder(path: Path) -> bool:
-    return path.is_dir() and not suffix_of(path)
+def _images_under(
+    folder: Path, references: Sequence[tuple[Path, Path]], inputs: Inputs, recursive: bool
+) -> Iterator[Source]:
+    """Yield a folder's images, and note in `inputs` what else it holds."""
+    labels = {canonical(mask) for _, mask in references}
+    sources = images_in(folder)
+    masks = set(masks_among(sources, references))
+    for source in sources:
+        if source in masks and canonical(source.path) not in labels:
+            inputs.masks.append(source.path)
+        elif canonical(source.path) not in labels:
+            yield source
+    for entry in sorted(folder.iterdir()):
+        if entry.name.startswith(".") or suffix_of(entry) or canonical(entry) in labels:
+            continue
+        if entry.is_file():
+            inputs.other_files.append(entry)
+        elif entry.is_dir() and not _holds_results(entry):
+            # A link may lead back to where it began.
+            if recursive and not entry.is_symlink():
+                yield from _images_under(entry, references, inputs, recursive)
+            else:
+                inputs.subfolders.append(entry)
+
+
+def _holds_results(folder: Path) -> bool:
+    return folder.name == PROJECT_FOLDER or (folder / HIDDEN_FOLDER).is_dir()
+
+
+def _some(paths: Sequence[Path], kind: str) -> str:
+    return (
+        f"{len(paths)} {kind}, such as {', '.join(path.name for path in paths[:_NAMED_EXAMPLES])}"
+    )

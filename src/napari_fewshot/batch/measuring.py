@@ -1,14 +1,17 @@
 """Measure masks that exist already, as arrays or as files."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from napari_fewshot.batch.inputs import SUBFOLDER
-from napari_fewshot.core.arrays import Array, LazyArray
 from napari_fewshot.core.errors import FewshotError, with_file_name
-from napari_fewshot.core.image import Image, Source
+from napari_fewshot.core.image import Source
 from napari_fewshot.core.labels import as_labels, classes_in
+from napari_fewshot.core.limits import check_plane_size
 from napari_fewshot.core.progress import report
+from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.region import load
 from napari_fewshot.io.arguments import (
     ChannelAxis,
@@ -17,7 +20,7 @@ from napari_fewshot.io.arguments import (
     PixelSizeLike,
     as_pair,
 )
-from napari_fewshot.io.reading import open_image, read_labels
+from napari_fewshot.io.reading import open_image, open_source
 from napari_fewshot.objects.measurements import (
     GROUPINGS,
     Grouping,
@@ -44,11 +47,12 @@ def measure(
     Parameters
     ----------
     image, labels : arrays or paths
+        Labels in a file are brought onto the image as `fit` does.
     by : "classes", "objects" or "objects-3d"
         A row for each plane and class, for each object in a plane, or for each object through
         the last stack axis.
     channel_axis : int, None or "auto"
-        An array's axis of channels. "auto" takes the axis that the image has and its labels lack.
+        The axis of channels. "auto" takes a file's own, or the one that the labels lack.
     pixel_size : float or (height, width), optional
         In metres. By default, what the image's file says.
     class_names : mapping of int to str, optional
@@ -68,8 +72,16 @@ def measure(
     >>> row["count"], row["area"], row["unit"], row["mean_intensity"]
     (1, 25.0, 'micrometer²', 7.0)
     """
-    pair = as_pair(image, labels, channel_axis, pixel_size)
-    return table_of([_measure(*pair, by, class_names or {}, {})])
+    pair = as_pair(image, labels, channel_axis, pixel_size, class_names=class_names)
+    return table_of([_measure(pair, by, class_names or {}, {})])
+
+
+class MeasuredFiles(NamedTuple):
+    """What came of measuring some files."""
+
+    measured: list[Measurements]
+    errors: list[str]
+    notes: list[str]
 
 
 def measure_files(
@@ -78,44 +90,62 @@ def measure_files(
     by: Grouping,
     pixel_size: PixelSizeLike,
     class_names: Mapping[int, str],
-) -> tuple[list[Measurements], list[str]]:
-    """Measure each image with its mask in `folder`. Also returns why any of them failed."""
-    if any(source.path.parent.resolve() == folder.resolve() for source in sources):
+) -> MeasuredFiles:
+    """Measure each image with its mask in `folder`."""
+    finder = MaskFinder(folder, sources)
+    holds_images = any(source.path.parent.resolve() == folder.resolve() for source in sources)
+    if holds_images and finder.is_empty:
         raise FewshotError(
             f"{folder} holds the images. "
             f"Name the folder of their masks, such as {folder / SUBFOLDER}."
         )
-    finder = MaskFinder(folder, sources)
-    measured = []
-    errors = []
-    for done, source in enumerate(sources):
-        report("Files", done, len(sources))
+    result = MeasuredFiles([], [], [])
+    single_planes = 0
+    for done, source in enumerate(finder.sources):
+        report("Files", done, len(finder.sources))
         try:
-            labels = _read_mask(finder.find(source.path), finder.classes)
-            pair = as_pair(source.path, labels, "auto", pixel_size)
-            measured.append(_measure(*pair, by, class_names, {"image": source.path.name}))
+            mask = finder.find(source)
+            pair = _read_pair(source, mask, finder.classes, pixel_size)
+            result.measured.append(_measure(pair, by, class_names, {"image": source.name.name}))
         except FewshotError as error:
-            errors.append(with_file_name(source.path, error))
-    return measured, errors
+            result.errors.append(with_file_name(source.name, error))
+        else:
+            result.notes.extend(f"{mask.name}: {guess.text}." for guess in pair.guesses)
+            single_planes += 1 if pair.image.plane_count == 1 else 0
+    if by == "objects-3d" and single_planes:
+        result.notes.append(
+            f"{single_planes} of the images are single planes, whose objects are not joined in 3D."
+        )
+    return result
 
 
-def _read_mask(path: Path, classes: Sequence[int]) -> Array:
-    """Read a mask, whose editor may have saved the classes as white or in colour."""
-    labels = as_labels(read_labels(path))
-    if not classes or labels.max() in classes:
-        return labels
-    is_colour = open_image(path, as_labels=True).channels > 1
-    return renumbered(labels, class_aliases(classes_in([labels]), classes, is_colour))
+def _read_pair(
+    source: Source, mask: Path, classes: Sequence[int], pixel_size: PixelSizeLike
+) -> LabelledImage:
+    """Read an image and its mask, whose editor may have saved the classes as white or in colour."""
+    pair = as_pair(open_source(source), mask, "auto", pixel_size, is_literal=bool(classes))
+    if not classes:
+        return pair
+    check_plane_size(*pair.image.plane_shape)
+    labels = as_labels(load(pair.labels, (slice(None),)))
+    if labels.max() in classes:
+        return pair
+    is_colour = open_image(mask, as_labels=True).channels > 1
+    aliases = class_aliases(classes_in([labels]), classes, is_colour)
+    return replace(pair, labels=renumbered(labels, aliases))
 
 
 def _measure(
-    image: Image, labels: LazyArray, by: Grouping, class_names: Mapping[int, str], columns: Row
+    pair: LabelledImage, by: Grouping, class_names: Mapping[int, str], columns: Row
 ) -> Measurements:
+    image = pair.image
+    labels = pair.labels
     if by not in GROUPINGS:
         raise FewshotError(f"Cannot measure by {by!r}. Choose from: {', '.join(GROUPINGS)}.")
     image.check_fits(labels)
+    check_plane_size(*image.plane_shape)
     planes = (
         LabelledPlane(plane, as_labels(load(labels, plane.index)), columns | {"plane": number})
         for number, plane in enumerate(image.planes())
     )
-    return Measurements(image, planes, by, class_names)
+    return Measurements(image, planes, by, {**pair.class_names, **class_names})

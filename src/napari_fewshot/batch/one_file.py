@@ -2,24 +2,24 @@
 
 import json
 from functools import partial
-from pathlib import Path
 
 from napari_fewshot.batch.contact_sheet import write_thumbnail
 from napari_fewshot.batch.outcome import Outcome, Status
 from napari_fewshot.batch.report import summary_of
-from napari_fewshot.core.errors import FewshotError, with_file_name
+from napari_fewshot.core.errors import CancelledError, FewshotError, one_line, with_file_name
+from napari_fewshot.core.image import Source
 from napari_fewshot.core.labels import label_dtype
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.region import Region
-from napari_fewshot.io.deferred import close_cached
-from napari_fewshot.io.polygons import draft_polygons
+from napari_fewshot.io.deferred import close_cached, undeferred
+from napari_fewshot.io.polygons import draft_polygons, note_on_coordinates
 from napari_fewshot.pipeline.executor import Executor
 from napari_fewshot.pipeline.run import Pipeline, progress_title
 from napari_fewshot.pipeline.segmenter import Segmenter
 from napari_fewshot.store.annotation import Annotation
 from napari_fewshot.store.block_array import BlockArray
 from napari_fewshot.store.blocks import PackedPrediction
-from napari_fewshot.store.masks import ForeignFileError, full_image
+from napari_fewshot.store.masks import ForeignFileError
 from napari_fewshot.store.records import Entry, canonical
 from napari_fewshot.store.store import Links, Store
 
@@ -37,14 +37,15 @@ class FileSegmenter:
         self._polygons = polygons
         self._reference_labels = {canonical(files.labels) for files in segmenter.reference_files}
 
-    def segment(self, links: Links, source: Path) -> Outcome:
+    def segment(self, links: Links, image: Source) -> Outcome:
         """Do what is left to do for an image. Whatever goes wrong is in the outcome."""
         from napari_fewshot.features.cache import without_caching
 
-        if source in links.failures:
-            return Outcome(source, "failed", error=links.failures[source])
-        entry = links.entries[source]
-        notes = [links.notices.get(source)]
+        source = image.name
+        if image.path in links.failures:
+            return Outcome(source, "failed", error=links.failures[image.path])
+        entry = links.entries[image.path]
+        notes = [links.notices.get(image.path)]
         error = None
         status: Status
         try:
@@ -57,8 +58,13 @@ class FileSegmenter:
         except (FewshotError, OSError) as failure:
             status = "failed"
             error = with_file_name(source, failure)
+        except CancelledError:
+            raise
+        except Exception as failure:  # A library's error about one file must not end the run.
+            status = "failed"
+            error = f"{source}: {type(failure).__name__}: {one_line(failure)}"
         finally:
-            close_cached(source, entry.signature)
+            close_cached(image.path, entry.signature)
         result = None if error else self._store.layout.whole_mask(entry)
         notes.append(entry.header.note if entry.header else None)
         note = " ".join(filter(None, notes)) or None
@@ -82,16 +88,21 @@ class FileSegmenter:
             for unit in annotation.review_units()
             if is_outdated or annotation.state(unit) == "new"
         ]
+        pipeline = Pipeline(self._executor)
         if units:
-            self._predict(entry, annotation, units)
+            self._predict(pipeline, entry, annotation, units)
             notes.append(store.take_corrections(entry, annotation))  # One made in the meantime.
         masks = store.masks.files(entry, annotation)
         classes = self._segmenter.classes
         has_written = store.masks.write(entry, annotation, masks, classes, notify=notes.append)
-        self._write_polygons(entry, annotation)
+        notes.append(self._write_polygons(entry, annotation))
         thumbnail = store.layout.thumbnail(entry)
         if entry.summary is None or not thumbnail.exists():
-            write_thumbnail(thumbnail, annotation, self._segmenter.predictor.contrast)
+            image = annotation.image
+            view = self._segmenter.predictor.view
+            if units and pipeline.as_seen(image) is image:
+                view = pipeline.viewing(image).view
+            write_thumbnail(thumbnail, annotation, view)
             entry.summary = summary_of(annotation)
             store.database.save(entry)
         if annotation.is_corrected or has_edited_polygons:
@@ -106,9 +117,10 @@ class FileSegmenter:
         if open_units:
             self._store.save(entry, annotation, open_units)
 
-    def _predict(self, entry: Entry, annotation: Annotation, regions: list[Region]) -> None:
+    def _predict(
+        self, pipeline: Pipeline, entry: Entry, annotation: Annotation, regions: list[Region]
+    ) -> None:
         self._segmenter.check(annotation.image)
-        pipeline = Pipeline(self._executor)
         planes = dict.fromkeys(region.plane for region in regions)
         wanted = set(regions)
         units = [
@@ -124,16 +136,18 @@ class FileSegmenter:
         entry.segmented_by = self._fingerprint
         self._store.save(entry, annotation, units)
 
-    def _write_polygons(self, entry: Entry, annotation: Annotation) -> None:
-        """Write them if they are asked for, and keep earlier ones from going out of date."""
+    def _write_polygons(self, entry: Entry, annotation: Annotation) -> str | None:
+        """Write them if they are asked for or out of date, and return a note on their place."""
         provenance = self._store.provenance
         file = self._store.layout.polygons(entry)
         if provenance.is_foreign(file) or not (self._polygons or file.path.exists()):
-            return
+            return None
         names = self._store.choices.class_names
         version = f"{annotation.version()} {json.dumps(names, sort_keys=True)}"
         if provenance.made_from(file) != version:
             labels = BlockArray(annotation, label_dtype([annotation.highest]))
-            image = full_image(entry, annotation.image)
+            image = undeferred(annotation.image)
             draft = partial(draft_polygons, labels=labels, image=image, class_names=names)
             provenance.write(file, version, draft)
+            return note_on_coordinates(image)
+        return None

@@ -1,5 +1,6 @@
 """A run over files. One bad file does not stop the rest, and nobody's work is overwritten."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,11 +13,11 @@ from napari_fewshot.batch.inputs import find_inputs, results_folder
 from napari_fewshot.batch.one_file import FileSegmenter
 from napari_fewshot.batch.outcome import Outcome
 from napari_fewshot.batch.report import write_report
-from napari_fewshot.core.errors import not_installed
+from napari_fewshot.core.errors import not_installed, printable
 from napari_fewshot.core.identity import content_digest
 from napari_fewshot.core.image import Source
 from napari_fewshot.core.progress import report, watched_on_threads
-from napari_fewshot.io.arguments import PathLike
+from napari_fewshot.io.arguments import ChannelAxis, PathLike
 from napari_fewshot.io.polygons import check_can_write_polygons
 from napari_fewshot.io.reading import source_of
 from napari_fewshot.methods import find_method
@@ -33,6 +34,8 @@ def segment_files(
     output: PathLike,
     *,
     polygons: bool = False,
+    recursive: bool = False,
+    channel_axis: ChannelAxis = "auto",
     scheduler: str | None = None,
 ) -> list[Outcome]:
     """Segment files and folders into a folder of masks, as `fewshot segment` does.
@@ -48,6 +51,10 @@ def segment_files(
         The folder for the masks, a table and a contact sheet. napari can open it as a project.
     polygons : bool
         Whether to write GeoJSON too.
+    recursive : bool
+        Whether to take the images in subfolders too. What is passed over is logged as a warning.
+    channel_axis : int, None or "auto"
+        The axis of channels, for files that do not say.
     scheduler : str, optional
         The address of a dask.distributed scheduler to spread the work over.
 
@@ -65,10 +72,14 @@ def segment_files(
     ['2.png', '3.png']
     """
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    masks = [reference.labels for reference in segmenter.reference_files]
-    sources = find_inputs([Path(path) for path in paths], masks)
-    run = FolderRun(segmenter, results_folder(sources, Path(output)), polygons, scheduler)
-    return list(run.segment(sources))
+    references = [(files.image, files.labels) for files in segmenter.reference_files]
+    found = find_inputs([Path(path) for path in paths], references, recursive=recursive)
+    if rest := found.describe_the_rest("set recursive=True for their images"):
+        logging.getLogger("napari_fewshot").warning(printable(rest))
+    folder = results_folder(found.sources, Path(output))
+    return list(
+        FolderRun(segmenter, folder, polygons, scheduler, channel_axis).segment(found.sources)
+    )
 
 
 class FolderRun:
@@ -80,11 +91,13 @@ class FolderRun:
         output: Path,
         polygons: bool = False,
         scheduler: str | None = None,
+        channel_axis: ChannelAxis = "auto",
     ) -> None:
         self._segmenter = segmenter
         self._layout = Layout(output, is_project=False)
         self._polygons = polygons
         self._scheduler = scheduler
+        self._channel_axis = channel_axis
         self.notices: list[str] = []
         """What the user should know about the folder as a whole, once the run has ended."""
 
@@ -96,6 +109,8 @@ class FolderRun:
         with ExitStack() as stack:
             executor = self._start_executor(stack)
             store = stack.enter_context(Store(self._layout, sources))
+            store.name_axes = partial(self._segmenter.with_axes, channel_axis=self._channel_axis)
+            sources = store.as_known(sources)
             links = store.link(sources)
             self._note_choices(store)
             stack.callback(self._write_report, store, outcomes)
@@ -105,7 +120,7 @@ class FolderRun:
             segment = stack.enter_context(watched_on_threads(partial(files.segment, links)))
             apply = map if executor.images_at_once == 1 else pool.map
             report("Files", 0, len(sources))
-            for outcome in apply(segment, [source.path for source in sources]):
+            for outcome in apply(segment, sources):
                 outcomes[str(outcome.source)] = outcome
                 yield outcome
                 report("Files", len(outcomes), len(sources))
@@ -140,6 +155,7 @@ class FolderRun:
                 identity=content_digest(source_of(files.image).files),
                 labels=Location.of(files.labels, self._layout.folder),
                 kind=files.kind,
+                class_field=files.class_field,
             )
             for files in segmenter.reference_files
             if files.image.exists()

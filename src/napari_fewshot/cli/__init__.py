@@ -9,28 +9,32 @@ import click
 
 from napari_fewshot.cli.options import (
     PATH,
+    as_flag,
     class_names_option,
     given,
     grouping_option,
     method_options,
+    recursive_option,
     reference_options,
     setting_options,
     threshold_option,
 )
-from napari_fewshot.cli.terminal import OneLineErrors, print_report, progress_bars
-from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.cli.terminal import OneLineErrors, echo, print_report, progress_bars
+from napari_fewshot.core.errors import FewshotError, with_file_name
 from napari_fewshot.io.archive import check_can_replace
 from napari_fewshot.io.atomic import check_can_write_in, write_atomically
 from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 
 if TYPE_CHECKING:
+    from napari_fewshot.io.arguments import ChannelAxis
     from napari_fewshot.objects.measurements import Grouping
     from napari_fewshot.pipeline.segmenter import Segmenter
 
 _References = tuple[tuple[Path, Path], ...]
 _ClassNames = tuple[tuple[int, str], ...]
 
+_FOR_SUBFOLDERS = "add --recursive for their images"
 _WHY_KEPT = "it was edited, or made elsewhere. Delete it to get a new result."
 
 
@@ -58,7 +62,7 @@ def demo(output: Path, no_window: bool) -> None:
     if reason:
         with progress_bars():
             written = write_demo(output)
-        click.echo(f"No window, as {reason}. Wrote {' and '.join(map(str, written))}.")
+        echo(f"No window, as {reason}. Wrote {' and '.join(map(str, written))}.")
     else:
         from napari_fewshot.gui.demo import show_demo
 
@@ -81,7 +85,7 @@ def samples(output: Path) -> None:
 
     write_samples(output)
     names = sorted(file.name for file in output.iterdir())
-    click.echo(f"Wrote {output}: {', '.join(names)}.")
+    echo(f"Wrote {output}: {', '.join(names)}.")
 
 
 @main.command()
@@ -99,7 +103,9 @@ def fit(references: _References, output: Path, **options: Any) -> None:
     with progress_bars():
         segmenter = _segmenter(references, None, **options)
     segmenter.save(output)
-    click.echo(f"Saved {output}: {_describe(segmenter)}.")
+    for line in _summary(segmenter):
+        echo(line)
+    echo(f"Saved {output}: {_describe(segmenter)}.")
 
 
 @main.command()
@@ -112,6 +118,7 @@ def fit(references: _References, output: Path, **options: Any) -> None:
     "-o", "--output", type=PATH, required=True, metavar="DIR", help="The folder for the results."
 )
 @click.option("--polygons", is_flag=True, help="Also write GeoJSON, for QGIS or QuPath.")
+@recursive_option
 @click.option(
     "--scheduler", metavar="ADDRESS", help="Spread the work over this dask.distributed cluster."
 )
@@ -124,6 +131,7 @@ def segment(
     model: Path | None,
     output: Path,
     polygons: bool,
+    recursive: bool,
     scheduler: str | None,
     **options: Any,
 ) -> None:
@@ -132,32 +140,37 @@ def segment(
     Each result is DIR/<input's stem>, in a format that suits it. To review and correct the
     results, open DIR as a project in napari.
     """
-    from napari_fewshot.batch.inputs import describe_other_files, find_inputs, results_folder
+    from napari_fewshot.batch.inputs import find_inputs, results_folder
     from napari_fewshot.batch.outcome import summarise
     from napari_fewshot.batch.run import FolderRun
+    from napari_fewshot.io.polygons import check_can_write_polygons
 
     if bool(references) == bool(model):
         raise FewshotError(
             "Give either references (-r IMAGE LABELS) or a saved segmenter (--model FILE)."
         )
-    sources = find_inputs(inputs, [labels for _, labels in references])
-    output = results_folder(sources, output)
+    found = find_inputs(inputs, references, recursive=recursive)
+    output = results_folder(found.sources, output)
+    if polygons:
+        check_can_write_polygons()
     outcomes = []
     with progress_bars() as say:
         segmenter = _segmenter(references, model, **options)
-        say(f"Using {_describe(segmenter)}. {describe_other_files(inputs)}".strip())
-        run = FolderRun(segmenter, output, polygons, scheduler)
-        for outcome in run.segment(sources):
+        say(f"Using {_describe(segmenter)}. {found.describe_the_rest(_FOR_SUBFOLDERS)}".strip())
+        for line in _summary(segmenter):
+            say(line)
+        run = FolderRun(segmenter, output, polygons, scheduler, options["channel_axis"])
+        for outcome in run.segment(found.sources):
             outcomes.append(outcome)
             if outcome.error:
                 say(f"Error: {outcome.error}")
             elif outcome.status == "kept":
                 say(f"Kept {outcome.result}: {_WHY_KEPT}")
             if outcome.note:
-                say(outcome.note)
+                say(with_file_name(outcome.source, outcome.note))
         for notice in run.notices:
             say(notice)
-    click.echo(summarise(outcomes, output))
+    echo(summarise(outcomes, output))
     if any(outcome.error for outcome in outcomes):
         raise SystemExit(1)
 
@@ -176,6 +189,7 @@ def segment(
     metavar="METRES",
     help="Such as 0.5e-6.  [default: what each file says]",
 )
+@recursive_option
 @grouping_option
 @class_names_option
 def measure(
@@ -183,6 +197,7 @@ def measure(
     masks: Path,
     output: Path,
     pixel_size: float | None,
+    recursive: bool,
     by: "Grouping",
     class_names: _ClassNames,
 ) -> None:
@@ -193,17 +208,19 @@ def measure(
     from napari_fewshot.objects.measurements import table_of
 
     _check_output(output, ".csv")
-    sources = find_inputs(inputs)
+    found = find_inputs(inputs, recursive=recursive)
     with progress_bars() as say:
-        measured, errors = measure_files(sources, masks, by, pixel_size, dict(class_names))
+        names = dict(class_names)
+        measured, errors, notes = measure_files(found.sources, masks, by, pixel_size, names)
+        for note in filter(None, [found.describe_the_rest(_FOR_SUBFOLDERS), *notes]):
+            say(note)
         for error in errors:
             say(f"Error: {error}")
     if measured:
         rows = table_of(measured)
         write_csv(output, rows)
-        click.echo(
-            f"Saved {output}: {len(rows)} rows, from {len(measured)} of {len(sources)} images."
-        )
+        count = len(measured) + len(errors)
+        echo(f"Saved {output}: {len(rows)} rows, from {len(measured)} of {count} images.")
     if errors:
         raise SystemExit(1)
 
@@ -297,7 +314,7 @@ def pretrain(dataset: Path, output: Path, **options: Any) -> None:
         raise FewshotError(f"{output} is the start itself. Choose another name.")
     with progress_bars():
         pretraining.pretrain(dataset, output, given(options))
-    click.echo(f"Saved {output}. Adapt from it with --method mpa --start and this file.")
+    echo(f"Saved {output}. Adapt from it with --method mpa --start and this file.")
 
 
 def _segmenter(
@@ -306,15 +323,21 @@ def _segmenter(
     method: str | None,
     threshold: float | None,
     class_names: _ClassNames,
+    channel_axis: "ChannelAxis",
     **options: Any,
 ) -> "Segmenter":
     from napari_fewshot.pipeline.fitting import fit, load
 
-    segmenter = (
-        load(model, **given(options))
-        if model
-        else fit(references, method or DEFAULT_METHOD, **given(options))
-    )
+    if model:
+        segmenter = load(model, **given(options))
+    else:
+        segmenter = fit(
+            references,
+            method or DEFAULT_METHOD,
+            channel_axis=channel_axis,
+            class_names=dict(class_names),
+            **given(options),
+        )
     if method not in (None, segmenter.method):
         raise FewshotError(
             f"{model} was fitted with {segmenter.method}, not {method}. Leave out --method."
@@ -326,6 +349,12 @@ def _segmenter(
 
 def _describe(segmenter: "Segmenter") -> str:
     return f"{segmenter.method}, preset {segmenter.settings['preset']}, on {segmenter.device}"
+
+
+def _summary(segmenter: "Segmenter") -> list[str]:
+    from napari_fewshot.pipeline.summary import summarise
+
+    return summarise(segmenter.predictor.header, as_flag).split("\n")
 
 
 def _check_output(output: Path, suffix: str) -> None:

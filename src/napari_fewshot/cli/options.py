@@ -6,10 +6,13 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.io.arguments import ChannelAxis
 from napari_fewshot.methods import DEFAULT_METHOD, METHODS
 from napari_fewshot.methods.settings import Settings
 from napari_fewshot.objects.measurements import GROUPINGS
 from napari_fewshot.pipeline.references import LABEL_KINDS
+from napari_fewshot.pipeline.sections import PLANES
 
 _Command = Callable[..., None]
 _Decorator = Callable[[_Command], _Command]
@@ -23,6 +26,9 @@ class_names_option = click.option(
     multiple=True,
     metavar="LABEL NAME",
     help="Repeat for more.",
+)
+recursive_option = click.option(
+    "--recursive", is_flag=True, help="Take the images in subfolders too."
 )
 threshold_option = click.option(
     "--threshold",
@@ -39,7 +45,7 @@ grouping_option = click.option(
 
 
 def reference_options(*, required: bool) -> _Decorator:
-    """Add -r and --label-kind."""
+    """Add -r, and the options that say how to read references."""
     pairs = click.option(
         "-r",
         "--reference",
@@ -54,7 +60,31 @@ def reference_options(*, required: bool) -> _Decorator:
     kind = click.option(
         "--label-kind", type=click.Choice(LABEL_KINDS), help="What the labels are.  [default: auto]"
     )
-    return lambda command: pairs(kind(command))
+    field = click.option(
+        "--class-field", metavar="NAME", help="The attribute that holds each polygon's class."
+    )
+    planes = click.option(
+        "--planes", type=click.Choice(PLANES), help="How to cut medical volumes.  [default: auto]"
+    )
+    channel_axis = click.option(
+        "--channel-axis",
+        type=_as_channel_axis,
+        default="auto",
+        metavar="[N|none|auto]",
+        help="The axis of channels, where a file does not say.  [default: auto]",
+    )
+    return lambda command: pairs(kind(field(planes(channel_axis(command)))))
+
+
+def as_flag(guess: Guess) -> str:
+    """Write the option that overrules a guess as a flag."""
+    return f"--{guess.option.replace('_', '-')} {guess.value}"
+
+
+def _as_channel_axis(text: str) -> ChannelAxis:
+    if text == "auto":
+        return "auto"
+    return None if text.lower() == "none" else int(text)
 
 
 def method_options(command: _Command) -> _Command:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.errors import FewshotError, printable
 from napari_fewshot.core.progress import Progress, watch
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class OneLineErrors(click.Group):
         except BrokenPipeError:  # click ends quietly on this one.
             raise
         except (FewshotError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            raise click.ClickException(printable(str(error))) from error
 
 
 class _Bars:
@@ -77,7 +77,12 @@ def progress_bars() -> Iterator[Callable[[str], None]]:
         disable=not console.is_terminal,
     )
     with bars, watch(_Bars(bars).show):
-        yield console.print
+        yield lambda line: console.print(printable(line))
+
+
+def echo(line: str) -> None:
+    """Print a line on standard output."""
+    click.echo(printable(line))
 
 
 def print_report(report: "Report") -> None:
@@ -90,7 +95,7 @@ def print_report(report: "Report") -> None:
     for heading in ("episodes", "mIoU", "FB-IoU", "false area", "s/fit", "s/image"):
         table.add_column(heading, justify="right")
     for scores in report.classes:
-        table.add_row(scores.name, *_cells(scores))
+        table.add_row(printable(scores.name), *_cells(scores))
     table.add_row("all", *_cells(report), style="bold")
     console = Console(markup=False, highlight=False, emoji=False)
     preset = report.settings["preset"]

@@ -1,6 +1,22 @@
 """What can go wrong, in words meant for the user."""
 
+import re
 from pathlib import Path
+
+_OPTIONAL_LIBRARIES = {
+    "distributed": ("distributed", "cluster"),
+    "liffile": ("liffile", "microscopy"),
+    "nd2": ("nd2", "microscopy"),
+    "nibabel": ("nibabel", "medical"),
+    "nrrd": ("pynrrd", "medical"),
+    "pydicom": ("pydicom", "medical"),
+    "pylibCZIrw": ("pylibCZIrw", "microscopy"),
+    "pyogrio": ("pyogrio", "geo"),
+    "rasterio": ("rasterio", "geo"),
+    "shapely": ("shapely", "geo"),
+}
+"""For each module, its package and the extra that has it."""
+_CONTROL_CHARACTERS = re.compile("[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 class FewshotError(ValueError):
@@ -35,11 +51,21 @@ class CancelledError(Exception):
 
 def not_installed(library: str, purpose: str) -> FewshotError:
     """Make the error for an optional library that is missing."""
-    return FewshotError(f"{purpose} needs {library}. Install it with: pip install {library}")
+    library = library.partition(".")[0]
+    package, extra = _OPTIONAL_LIBRARIES.get(library, (library, None))
+    source = f", from the extra '{extra}'" if extra else ""
+    return FewshotError(
+        f"{purpose} needs {package}{source}. Install it with: pip install {package}"
+    )
 
 
-def with_file_name(file: Path, error: BaseException) -> str:
-    """Return an error's message, with the file's name in front unless it has that already."""
+def printable(text: str) -> str:
+    """Spell out the control characters in a text, which a terminal would take for commands."""
+    return _CONTROL_CHARACTERS.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def with_file_name(file: Path, error: BaseException | str) -> str:
+    """Return an error or a note, with the file's name in front unless it has that already."""
     return str(error) if file.name in str(error) else f"{file}: {error}"
 
 

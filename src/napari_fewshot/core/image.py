@@ -12,8 +12,16 @@ import numpy as np
 
 from napari_fewshot.core.arrays import LazyArray, PlaneShape, Shape
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.geometry import Geometry
 from napari_fewshot.core.identity import content_digest
 from napari_fewshot.core.limits import MAX_TILED_PIXELS, MIN_SIDE, check_plane_size
+from napari_fewshot.core.orientation import (
+    SECTIONS,
+    Direction,
+    Section,
+    is_along,
+    section_of,
+)
 from napari_fewshot.core.region import Box, Region
 
 AxisName = Literal["t", "z", "y", "x", "c", "q"]
@@ -30,26 +38,6 @@ class Axis(NamedTuple):
     """From one step to the next, in metres or, for time, in seconds. None where unknown."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Geometry:
-    """Where an image lies in the world. Formats extend it with what their results must repeat."""
-
-    affine: tuple[tuple[float, ...], ...] | None = None
-    """The matrix from (column, row, 1), or (column, row, slice, 1), to world coordinates."""
-    crs: str | None = None
-    """For a map: its coordinate reference system, as WKT."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class MapGeometry(Geometry):
-    """A scene's place on the map, and whether it may have pixels without data."""
-
-    control_points: tuple[tuple[float, ...], ...]
-    """Each is (row, column, x, y, z)."""
-    control_crs: str | None
-    has_gaps: bool
-
-
 @dataclass(frozen=True)
 class Source:
     """The file that an image came from."""
@@ -57,6 +45,17 @@ class Source:
     path: Path
     files: tuple[Path, ...]
     """All that hold its pixels: one, the members of a multi-file image, or a Zarr's chunks."""
+    set_name: Path | None = None
+    """For files that are also images by themselves, such as DICOM slices: what to call them all."""
+
+    @property
+    def name(self) -> Path:
+        """What messages, tables and results call the image."""
+        return self.set_name or self.path
+
+    def apart(self) -> list["Source"]:
+        """List the files of a set as images of their own."""
+        return [Source(file, (file,)) for file in self.files] if self.set_name else [self]
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,10 +67,15 @@ class Image:
     axes: tuple[Axis, ...]
     """One for each axis of the pixels. "y" comes before "x"."""
     is_rgb: bool = False
+    """Whether it has three channels that may be colours. False if they are declared otherwise."""
     geometry: Geometry | None = None
     source: Source | None = None
     note: str | None = None
     """What the user should know of how its file was read, such as a part that was left out."""
+    directions: tuple[Direction | None, ...] = ()
+    """Where each axis of the labels leads in the patient or on the map. Empty if unknown."""
+    has_guessed_axes: bool = False
+    """Whether its file leaves open which axis, if any, holds channels."""
 
     def __post_init__(self) -> None:
         shape = tuple(self.array.shape)
@@ -103,7 +107,7 @@ class Image:
             axes[plane_axes[1]] = Axis("x")
         if channel_axis is not None:
             axes.insert(channel_axis % len(shape), Axis("c"))
-        is_rgb = axes[-1:] == [Axis("c")] and shape[-1] == 3
+        is_rgb = channel_axis is not None and shape[channel_axis] == 3
         return cls((array,), tuple(axes), is_rgb)
 
     @property
@@ -160,6 +164,21 @@ class Image:
         height, width = (self.label_axes[axis].spacing for axis in self.plane_axes)
         return (height, width) if height and width else None
 
+    @property
+    def plane_directions(self) -> tuple[Direction | None, ...]:
+        """Where a plane's rows and columns lead, if that is known."""
+        return tuple(self.directions[axis] for axis in self.plane_axes) if self.directions else ()
+
+    @property
+    def section(self) -> Section | None:
+        """How its planes cut the patient, if that is known."""
+        return section_of(self.plane_directions)
+
+    @property
+    def is_map(self) -> bool:
+        """Whether it is known to lie on a map."""
+        return any(is_along(direction, "north") for direction in self.directions)
+
     @cached_property
     def identity(self) -> str:
         """A checksum of the content: of the image's files, or else of its pixels."""
@@ -176,6 +195,38 @@ class Image:
         sizes = {"y": pixel_size[0], "x": pixel_size[1]}
         axes = tuple(Axis(name, sizes.get(name, spacing)) for name, spacing in self.axes)
         return replace(self, axes=axes)
+
+    def with_channel_axis(self, channel_axis: int | None) -> "Image":
+        """Return this image with its channels on another axis, or with none."""
+        named = Image.from_array(self.array, channel_axis)
+        if named.channel_axis == self.channel_axis:
+            return self
+        # An axis keeps its meaning, such as time, unless it becomes the channels or the plane's.
+        axes = tuple(
+            old if old.name == new.name or (new.name == "q" and old.name in "tz") else new
+            for old, new in zip(self.axes, named.axes, strict=True)
+        )
+        return replace(named, axes=axes, source=self.source, note=self.note)
+
+    def in_section(self, section: Section | None) -> "Image":
+        """Return this volume cut into other planes. Any other image stays as it is."""
+        spatial = [axis for axis, direction in enumerate(self.directions) if direction]
+        if section in (None, self.section) or len(spatial) != 3:
+            return self
+        assert section is not None
+        axes = list(self.label_axes)
+        plane_names: list[AxisName] = ["y", "x"]
+        for axis in spatial:
+            is_in_plane = any(is_along(self.directions[axis], way) for way in SECTIONS[section])
+            if is_in_plane and self.shape[axis] < MIN_SIDE:
+                raise FewshotError(
+                    f"Its {self.shape[axis]} {self.section} slices are too few "
+                    f"to be cut into {section} planes, as the references are."
+                )
+            axes[axis] = Axis(plane_names.pop(0) if is_in_plane else "z", axes[axis].spacing)
+        if self.channel_axis is not None:
+            axes.insert(self.channel_axis, Axis("c"))
+        return replace(self, axes=tuple(axes))
 
     def plane(self, position: tuple[int, ...] = (), level: int = 0) -> Region:
         """Return the region of one whole plane."""

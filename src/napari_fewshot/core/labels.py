@@ -10,6 +10,8 @@ from napari_fewshot.core.arrays import Array, Floats, Labels, Mask, PlaneShape
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.region import Box
 
+_MAX_LABEL = 2**53
+
 
 def label_dtype(classes: Iterable[int]) -> np.dtype[Any]:
     """Return the smallest unsigned type that holds these classes."""
@@ -30,6 +32,8 @@ def as_labels(values: Array) -> Labels:
         raise FewshotError(
             f"Labels are 0 for background and positive for classes, but these hold {values.min()}."
         )
+    if values.max() > _MAX_LABEL:
+        raise FewshotError(f"Labels go up to {_MAX_LABEL:,}, but these hold {values.max()}.")
     return values.astype(label_dtype([int(values.max())]), copy=False)
 
 
@@ -66,6 +70,18 @@ def upsample(grid: Array, shape: PlaneShape, part: Box | None = None) -> Array:
     height, width = part.shape
     picture = PIL.Image.fromarray(grid)
     return np.asarray(picture.resize((width, height), PIL.Image.Resampling.BILINEAR, source_box))
+
+
+def resize_nearest(values: Array, shape: PlaneShape) -> Array:
+    """Stretch the first two axes of any array to `shape`, taking the nearest pixel."""
+    if values.shape[:2] == shape:
+        return values
+    rows, columns = (
+        ((np.arange(new) + 0.5) * (old / new)).astype(int)
+        for old, new in zip(values.shape, shape, strict=False)
+    )
+    resized: Array = values[rows][:, columns]
+    return resized
 
 
 def resize_mask(mask: Mask, shape: Sequence[int]) -> Mask:

@@ -15,5 +15,5 @@ def check_plane_size(height: int, width: int, limit: int = MAX_PLANE_PIXELS) -> 
         return
     problem = f"A plane of {height} x {width} is past the limit of {limit // 10**6:,} megapixels"
     if limit < MAX_TILED_PIXELS:
-        problem += ", unless it is a tiled target in a TIFF or an OME-Zarr"
+        problem += ", unless it is tiled, in a format that is read in windows"
     raise FewshotError(f"{problem}.")

@@ -9,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from napari_fewshot.core.arrays import Array, Floats, Labels, Mask, PlaneShape
-from napari_fewshot.core.labels import logits_to_labels
+from napari_fewshot.core.labels import logits_to_labels, upsample
 from napari_fewshot.core.region import Region
+
+NO_DATA_LOGIT = -10.0
 
 _KEPT_GRID_SIDE = 256
 _MAX_MARGIN = 50  # Keeps exp() finite.
@@ -71,6 +73,29 @@ class Prediction:
         step = math.ceil(min(logits.shape[1:]) / _KEPT_GRID_SIDE)
         coarse = logits[:, step // 2 :: step, step // 2 :: step].copy()
         return cls(region, labels, coarse, tile_shape, points or {})
+
+    def within(self, region: Region) -> "Prediction":
+        """Extend this prediction to a region around it, where there is nothing."""
+        if region == self.region:
+            return self
+        inner = self.region.box.relative_to(region.box)
+        labels = np.zeros(region.shape, self.labels.dtype)
+        labels[inner.slices] = self.labels
+        margins = np.array(
+            [
+                [inner.top, region.shape[0] - inner.bottom],
+                [inner.left, region.shape[1] - inner.right],
+            ]
+        )
+        shape = np.minimum(
+            self.region.shape, _KEPT_GRID_SIDE * np.divide(inner.shape, region.shape)
+        )
+        height, width = np.ceil(shape).astype(int).tolist()
+        logits = np.stack([upsample(grid, (height, width)) for grid in self.logits])
+        cells = np.rint(margins * np.divide((height, width), inner.shape)[:, None]).astype(int)
+        logits = np.pad(logits, [(0, 0), *cells.tolist()], constant_values=NO_DATA_LOGIT)
+        points = {name: at + np.array([inner.top, inner.left]) for name, at in self.points.items()}
+        return Prediction(region, labels, logits, self.tile_shape, points)
 
     @cached_property
     def error_chance(self) -> Floats:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, Index, LazyArray, PlaneShape
+from napari_fewshot.core.arrays import Array, Index, LazyArray, Mask, PlaneShape
 from napari_fewshot.core.limits import check_plane_size
 
 if TYPE_CHECKING:
@@ -39,6 +39,13 @@ class Box(NamedTuple):
     def slices(self) -> tuple[slice, slice]:
         """The rows and the columns, to index a plane with."""
         return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    @classmethod
+    def around(cls, mask: Mask) -> "Box":
+        """Return the smallest box that holds all of a mask, which must not be empty."""
+        rows = np.flatnonzero(mask.any(axis=1))
+        columns = np.flatnonzero(mask.any(axis=0))
+        return cls(int(rows[0]), int(columns[0]), int(rows[-1]) + 1, int(columns[-1]) + 1)
 
     def intersection(self, other: "Box") -> "Box | None":
         """Return the part that both boxes cover, if there is one."""
@@ -114,6 +121,19 @@ class Region:
         row = (self.box.top + self.box.bottom) // 2
         column = (self.box.left + self.box.right) // 2
         return self.with_box(Box(row, column, row + 1, column + 1)).grown_to(shape)
+
+    def at_level(self, level: int) -> "Region":
+        """Return the same part of the plane on another level of the pyramid."""
+        if level == self.level:
+            return self
+        plane = self.image.plane(self.position, level)
+        scale = np.tile(np.divide(plane.shape, self.plane.shape), 2)
+        return plane.with_box(Box(*np.rint(scale * self.box).astype(int).tolist()))
+
+    def coarsened(self, min_side: int) -> "Region":
+        """Return this region on the coarsest level that leaves it `min_side` pixels each way."""
+        coarser = map(self.at_level, range(len(self.image.levels) - 1, self.level, -1))
+        return next((region for region in coarser if min(region.shape) >= min_side), self)
 
     def cut(self, shape: PlaneShape) -> list["Region"]:
         """Cut this region into pieces of `shape`, row by row. Those at its edges are smaller."""

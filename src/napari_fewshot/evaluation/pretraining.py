@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import cast
 
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.tile import LabelledTile
 from napari_fewshot.evaluation.dataset import Dataset
 from napari_fewshot.evaluation.episodes import Episode, draw_episodes
@@ -44,6 +45,7 @@ def _batches(
         tiles: list[LabelledTile] = []
         for episode in episodes[start : start + batch_size]:
             for key in episode.references + episode.queries:
-                references = find_references([dataset.read(key, episode.label)], "classes")
+                pair = LabelledImage(*dataset.read(key, episode.label))
+                references = find_references([pair], "classes").references
                 tiles += prepare_references(references).tiles
         yield tiles

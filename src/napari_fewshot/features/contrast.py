@@ -1,206 +1,159 @@
-"""Turn pixels of any type and range into the 8-bit RGB picture that the encoders expect."""
+"""Choose the values that a network sees as black and as white.
+
+Each channel runs from its darkest to its brightest, and colours do so together. What follows
+from the references is only this: a window that suits their structure, units that carry over,
+and how much noise there is in a picture that shows something.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from napari_fewshot.core.arrays import Array, Mask, PlaneShape, RGBImage
-from napari_fewshot.core.region import Region
-from napari_fewshot.core.tile import Tile
-from napari_fewshot.features.projection import ChannelProjection, project
+from napari_fewshot.core.arrays import Array
+from napari_fewshot.features.sampling import Depth
+from napari_fewshot.features.value_range import Sample, ValueRange, measure_range
 
-# A plane whose range and roughness both differ this much from the references' is empty or dusty,
-# and not just exposed differently.
-_RANGE_RATIO = 4.0
-_ROUGHNESS_RATIO = 2.5
-_ROUGHNESS_ROWS = 64
-_USUAL_WHITES = (1.0, 255.0, 65535.0)
+_MAX_RANGE_OF_AN_EMPTY_PLANE = 1 / 4
+_MIN_ROUGHNESS_OF_AN_EMPTY_PLANE = 1.5
+"""Both are relative to the references'."""
+_MAX_RANGE_IN_THE_SAME_UNITS = 1.5
+_MIN_SHIFT_OF_OTHER_UNITS = 0.1
+_MAX_MISFIT_OF_OTHER_UNITS = 1 / 3
+
+# In Hounsfield units.
+_AIR = (-1300, -800)
+_FAT = (-300, -30)
+_TISSUE = (-200, 400)
+_MIN_RANGE_OF_A_CT = 150
 
 
-@dataclass(frozen=True)
-class ContrastLimits:
+class Limits(NamedTuple):
     """The values shown as black and as white."""
 
-    dtype: str
     low: float
     high: float
-    roughness: float
-    """The mean step between neighbouring pixels, as a share of the range."""
-
-    @property
-    def span(self) -> float:
-        """The range from black to white."""
-        return self.high - self.low
-
-
-@dataclass(frozen=True)
-class Stretched:
-    """A plane whose channels are each in 0..255, but not yet made into three."""
-
-    pixels: Array
-    """As stored, with the gaps filled."""
-    valid: Mask
-    channels: Array
-    limits: tuple[ContrastLimits, ...]
-
-    def to_tile(self, projection: ChannelProjection | None) -> Tile:
-        """Make the tile that a method sees."""
-        return Tile(self.pixels, self.valid, _to_rgb(self.channels, projection))
 
 
 @dataclass(frozen=True)
 class Contrast:
-    """How to show a region to an encoder. The references decide it."""
+    """What the references say about contrast. Saved segmenters hold this, so it is a format."""
 
-    usual_limits: tuple[ContrastLimits, ...] = ()
-    projection: ChannelProjection | None = None
-    channels: tuple[int, ...] | None = None
-    """The channels to use. By default, all."""
+    usual: tuple[ValueRange, ...] = ()
+    """A typical reference's values: one range for grey or for RGB, or else one for each channel."""
+    window: tuple[Limits, ...] | None = None
+    """In the references' units: the limits that suit their structure, or that the user gave."""
+    rule: Literal["auto", "plane", "fixed"] = "auto"
+    is_of_a_map: bool = False
+    depths: tuple[Depth, ...] = ()
+    """Where in its stack `usual` was measured. Another stack is measured in the same places."""
 
-    def read(self, region: Region, shape: PlaneShape | None = None) -> Tile:
-        """Read a region as a tile. One smaller than `shape` is mirrored up to it, to keep scale."""
-        pixels = region.read(self.channels)
-        if shape and region.shape != shape:
-            rows = _mirrored_indices(region.shape[0], shape[0])
-            columns = _mirrored_indices(region.shape[1], shape[1])
-            pixels = pixels[rows][:, columns]
-        return self.apply(pixels)
+    def limits_for(
+        self, samples: Sequence[Sample], *, is_rgb: bool, is_map: bool = False
+    ) -> tuple[Limits, ...]:
+        """Choose an image's limits from samples of it: one pair for all channels, or for each."""
+        if self.rule == "fixed" and self.window:
+            return self.window
+        count = samples[0].pixels.shape[-1]
+        is_one = count == 1 or (count == 3 and (len(self.usual) == 1 if self.usual else is_rgb))
+        bands = [samples] if is_one else [channel_of(samples, number) for number in range(count)]
+        if len(bands) != len(self.usual):
+            return tuple(_ends(measure_range(band)) for band in bands)
+        own = list(map(measure_range, bands, self.usual))
+        windows = self.window or tuple(map(_ends, self.usual))
+        is_scan = is_hounsfield(own) and is_hounsfield(self.usual)
+        is_scene = is_map and self.is_of_a_map and _has_same_units(own, self.usual)
+        if self.rule == "auto" and (is_scan or is_scene):
+            return windows
+        return tuple(map(self._carried_over, own, self.usual, windows))
 
-    def apply(self, pixels: Array) -> Tile:
-        """Make a tile from (height, width, channels)."""
-        # A projection that was learned on RGBA does not fit RGB.
-        fits = self.projection is not None and len(self.projection) == pixels.shape[-1] + 1
-        stretched = stretch_channels(pixels, self.usual_limits, keep_all=fits)
-        return stretched.to_tile(self.projection if fits else None)
-
-
-def stretch_channels(
-    plane: Array, usual: Sequence[ContrastLimits] = (), *, keep_all: bool = False
-) -> Stretched:
-    """Stretch a plane to 0..255. Three channels are colours, and share their limits."""
-    pixels, valid = _fill_gaps(plane)
-    values = pixels if keep_all else _drop_redundant_channels(pixels)
-    count = values.shape[-1]
-    bands = [values] if count == 3 else np.split(values, count, axis=-1)
-    limits = [_measure(band) for band in bands]
-    if len(usual) == len(bands):
-        limits = list(map(_own_or_usual, bands, limits, usual))
-    channels = np.concatenate(list(map(_stretch, bands, limits)), axis=-1)
-    return Stretched(pixels, valid, channels, tuple(limits))
-
-
-def needs_projection(plane: Array) -> bool:
-    """Tell whether a plane has more than three channels that show something of their own."""
-    pixels, _ = _fill_gaps(plane)
-    return bool(_drop_redundant_channels(pixels).shape[-1] > 3)
-
-
-def typical_limits(limits: Sequence[tuple[ContrastLimits, ...]]) -> tuple[ContrastLimits, ...]:
-    """Return the limits of the reference whose range is the median one."""
-    by_range = sorted(limits, key=lambda bands: sum(band.span for band in bands))
-    return by_range[len(limits) // 2]
+    def _carried_over(self, own: ValueRange, usual: ValueRange, window: Limits) -> Limits:
+        """Follow an image's own gain and offset, unless that would blow up an empty one's noise."""
+        is_empty = (
+            own.span < _MAX_RANGE_OF_AN_EMPTY_PLANE * usual.span
+            and own.roughness > _MIN_ROUGHNESS_OF_AN_EMPTY_PLANE * usual.roughness
+            and usual.low - usual.span / 2 <= own.median <= usual.high + usual.span / 2
+        )
+        if is_empty or usual.span <= 0:
+            return window
+        if own.is_noise(usual) and usual.roughness > 0:
+            gain = own.roughness * own.span / (usual.roughness * usual.span)
+            return Limits(*(own.median + gain * (end - usual.median) for end in window))
+        if self.window is None:
+            return _ends(own)
+        return Limits(*in_units_of(own, usual, window).tolist())
 
 
-def _mirrored_indices(size: int, wanted: int) -> Array:
-    return np.pad(np.arange(size), (0, wanted - size), "symmetric")
+def in_units_of(own: ValueRange, usual: ValueRange, values: ArrayLike) -> Array:
+    """Carry values from the usual units to an image's own, by their darkest and their tissue."""
+    values = np.asarray(values, float)
+    if is_hounsfield([own]) and is_hounsfield([usual]):
+        return values
+    if own.level > own.low and usual.level > usual.low:
+        gain = (own.level - own.low) / (usual.level - usual.low)
+    else:
+        gain = own.span / usual.span if usual.span else 1
+    converted: Array = own.low + gain * (values - usual.low)
+    return converted
 
 
-def _to_rgb(channels: Array, projection: ChannelProjection | None) -> RGBImage:
-    if projection:
-        return project(channels, projection)
-    if channels.shape[-1] == 3:
-        return channels
-    if channels.shape[-1] == 1:
-        return channels.repeat(3, axis=-1)
-    # The channels are dealt in turn to red, green and blue, where the brightest shows.
-    colours = [channels[..., colour::3].max(axis=-1, initial=0) for colour in range(3)]
-    return np.stack(colours, axis=-1)
+def is_hounsfield(ranges: Sequence[ValueRange]) -> bool:
+    """Tell a CT by its values, as NIfTI and arrays do not name the modality."""
+    if len(ranges) != 1:
+        return False
+    (values,) = ranges
+    has_air_or_fat = any(low <= values.low <= high for low, high in (_AIR, _FAT))
+    has_tissue = _TISSUE[0] <= values.level <= _TISSUE[1]
+    return has_air_or_fat and has_tissue and values.span > _MIN_RANGE_OF_A_CT
 
 
-def _fill_gaps(plane: Array) -> tuple[Array, Mask]:
-    """Give each pixel without data its nearest neighbour's value, which adds no edge."""
-    values = np.asarray(plane)
-    if values.dtype.kind != "f" and not np.ma.is_masked(plane):
-        return values, np.ones(values.shape[:2], bool)
-    valid = (np.isfinite(values) & ~np.ma.getmaskarray(plane)).all(axis=-1)
-    if valid.all():
-        return values, valid
-    if not valid.any():
-        return np.zeros_like(values), valid
-    from scipy.ndimage import distance_transform_edt
-
-    rows, columns = distance_transform_edt(~valid, return_distances=False, return_indices=True)
-    return values[rows, columns], valid
+def channel_of(samples: Sequence[Sample], number: int) -> list[Sample]:
+    """Take one channel of some samples."""
+    return [Sample(pixels[..., number : number + 1], valid) for pixels, valid in samples]
 
 
-def _drop_redundant_channels(values: Array) -> Array:
-    """Drop an opaque alpha channel, and the copies in grey that was saved as RGB."""
-    if values.shape[-1] == 4 and (values[..., 3] == values[0, 0, 3]).all():
-        values = values[..., :3]
-    if values.shape[-1] == 3:
-        red, green, blue = np.moveaxis(values, -1, 0)
-        if np.array_equal(red, green) and np.array_equal(red, blue):
-            return values[..., :1]
-    return values
+def stretch(pixels: Array, limits: Sequence[Limits]) -> Array:
+    """Stretch (height, width, channels) to 0..255, with one pair of limits or one for each."""
+    if len(limits) == 1:
+        return _stretch(pixels, limits[0])
+    bands = np.moveaxis(pixels, -1, 0)
+    return np.stack([_stretch(*pair) for pair in zip(bands, limits, strict=True)], axis=-1)
 
 
-def _measure(band: Array) -> ContrastLimits:
-    low, high = _colour_range(band) if band.shape[-1] == 3 else _range_without_hot_pixels(band)
-    rows = band[:: max(1, len(band) // _ROUGHNESS_ROWS)].astype(np.float64)
-    step = float(np.abs(np.diff(rows, axis=1)).mean())
-    roughness = step / (high - low) if high > low else 0.0
-    return ContrastLimits(band.dtype.name, low, high, roughness)
-
-
-def _colour_range(band: Array) -> tuple[float, float]:
-    """A photo keeps its colours, whether it is stored in 0..1, in 8 bits or in 16."""
-    if band.dtype == np.uint8:
-        return 0.0, 255.0
-    least = float(band.min())
-    most = float(band.max())
-    for white in _USUAL_WHITES:
-        if least >= 0 and white / 4 < most <= white:
-            return 0.0, white
-    low, high = _range_without_hot_pixels(band)
-    margin = (high - low) / 2
-    return max(least, low - margin), min(most, high + margin)
-
-
-def _range_without_hot_pixels(band: Array) -> tuple[float, float]:
-    """Find the extremes that a whole 2 x 2 block reaches. Percentiles would lose a small spot."""
-    height = band.shape[0] // 2 * 2
-    width = band.shape[1] // 2 * 2
-    corners = np.stack([band[row:height:2, column:width:2] for row, column in np.ndindex(2, 2)])
-    low = float(corners.max(axis=0).min())
-    high = float(corners.min(axis=0).max())
-    return (low, high) if high > low else (float(band.min()), float(band.max()))
-
-
-def _own_or_usual(band: Array, own: ContrastLimits, usual: ContrastLimits) -> ContrastLimits:
-    """Keep a plane's own limits, unless they would blow up its noise or darken it for dust."""
-    is_unusual = (
-        own.dtype == usual.dtype
-        and _differ(own.span, usual.span, _RANGE_RATIO)
-        and _differ(own.roughness, usual.roughness, _ROUGHNESS_RATIO)
-    )
-    if not is_unusual:
-        return own
-    median = np.median(band[::4, ::4].astype(np.float64))
-    return usual if usual.low - usual.span <= median <= usual.high + usual.span else own
-
-
-def _differ(first: float, second: float, ratio: float) -> bool:
-    return max(first, second) > ratio * min(first, second)
-
-
-def _stretch(band: Array, limits: ContrastLimits) -> Array:
-    if band.dtype == np.uint8 and (limits.low, limits.high) == (0, 255):
+def _stretch(band: Array, limits: Limits) -> Array:
+    if band.dtype == np.uint8 and limits == (0, 255):
         return band
-    if limits.span <= 0:
+    if limits.high <= limits.low:
         return np.zeros(band.shape, np.uint8)
     values: Array = band.astype(np.result_type(band.dtype, np.float32))
+    # Clipped first, as no-data values near the type's end would overflow.
+    values.clip(limits.low, limits.high, out=values)
     values -= limits.low
-    values *= 255 / limits.span
-    values.clip(0, 255, out=values)
-    return np.rint(values, out=values).astype(np.uint8)
+    values *= 255 / (limits.high - limits.low)
+    return np.rint(values.clip(0, 255, out=values), out=values).astype(np.uint8)
+
+
+def _ends(values: ValueRange) -> Limits:
+    return Limits(values.low, values.high)
+
+
+def _has_same_units(own: Sequence[ValueRange], usual: Sequence[ValueRange]) -> bool:
+    """Tell other ground from other units. One gain and offset would explain all bands at once."""
+    for mine, theirs in zip(own, usual, strict=True):
+        is_within = theirs.low <= mine.median <= theirs.high
+        if not is_within or mine.span > _MAX_RANGE_IN_THE_SAME_UNITS * theirs.span:
+            return False
+    landmarks = [
+        [value for band in ranges for value in (band.low, band.median, band.level, band.high)]
+        for ranges in (usual, own)
+    ]
+    expected, found = np.array(landmarks)
+    span = np.mean([band.span for band in usual])
+    shift = np.abs(found - expected).mean()
+    if shift <= _MIN_SHIFT_OF_OTHER_UNITS * span:
+        return True
+    gain, offset = np.polyfit(expected, found, 1)
+    misfit = np.abs(gain * expected + offset - found).mean()
+    return bool(misfit > _MAX_MISFIT_OF_OTHER_UNITS * shift * min(gain, 1))

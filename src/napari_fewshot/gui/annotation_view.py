@@ -13,15 +13,13 @@ from qtpy.QtCore import QTimer
 from napari_fewshot.core.arrays import Array
 from napari_fewshot.core.region import Box, Region
 from napari_fewshot.gui import block_layer, canvas_layer
+from napari_fewshot.gui.layer_files import FILE, IS_AS_STORED, SOURCE, is_as_stored, source_of
 from napari_fewshot.gui.layers import (
     CLASS_NAMES,
-    IS_AS_STORED,
     RESULT_MARK,
-    SOURCE,
     image_layers,
     placement_of,
     shown_axes,
-    source_of,
 )
 from napari_fewshot.gui.reader import pyramid_steps
 from napari_fewshot.session.prediction_run import Segmented
@@ -172,6 +170,12 @@ class AnnotationView:
         self._add_quietly(layer)
         return layer
 
+    def put_under_labels(self, layer: Layer) -> None:
+        """Move one of its layers to just below the result, if it lies above."""
+        layers = self._viewer.layers
+        if self.labels is not None and layers.index(layer) > layers.index(self.labels):
+            layers.move(layers.index(layer), layers.index(self.labels))
+
     def drop_extras(self, *roles: str) -> None:
         """Remove the layers that have these roles or, by default, any."""
         for role in roles or list(self._extras):
@@ -269,7 +273,8 @@ class AnnotationView:
         metadata = {
             RESULT_MARK: True,
             SOURCE: source and str(source),
-            IS_AS_STORED: image.source.reader_plugin == "napari" and bool(image.source.path),
+            FILE: image.metadata.get(FILE),
+            IS_AS_STORED: is_as_stored(image),
             CLASS_NAMES: self.annotation.class_names,
         }
         is_visible = any(layer.visible for layer in self.images)

@@ -9,7 +9,7 @@ from napari import Viewer
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QCheckBox, QFormLayout, QWidget
 
-from napari_fewshot.batch.inputs import describe_other_files, find_inputs, results_folder
+from napari_fewshot.batch.inputs import find_inputs, results_folder
 from napari_fewshot.batch.outcome import Outcome, summarise
 from napari_fewshot.batch.run import FolderRun
 from napari_fewshot.core.errors import FewshotError
@@ -32,6 +32,7 @@ class FolderWidget(QWidget):
         self.inputs = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
         self.output = FileEdit(mode=FileDialogMode.EXISTING_DIRECTORY)
         self.polygons = QCheckBox("Also write polygons (GeoJSON)")
+        self.recursive = QCheckBox("Take the images in subfolders too")
         self.run_button = button("Run", "A rerun resumes, and keeps corrected masks.", self._run)
         self.status = JobStatus(self.jobs, with_cancel=True)
         layout = QFormLayout(self)
@@ -40,7 +41,7 @@ class FolderWidget(QWidget):
         )
         layout.addRow("Images", self.inputs.native)
         layout.addRow("Results", self.output.native)
-        for part in (self.polygons, self.run_button, self.status):
+        for part in (self.recursive, self.polygons, self.run_button, self.status):
             layout.addRow(part)
         self.jobs.busy_changed.connect(self._update)
         self.destroyed.connect(self.jobs.abandon)
@@ -66,16 +67,17 @@ class FolderWidget(QWidget):
             raise FewshotError("Run or load a segmenter in 'Segment from examples' first.")
         inputs, output = (Path(name).expanduser() for name in names)
         polygons = self.polygons.isChecked()
+        recursive = self.recursive.isChecked()
         outcomes: list[Outcome] = []
         remarks = []
 
         def work() -> Iterator[Outcome]:
             nonlocal output
-            sources = find_inputs([inputs])
-            output = results_folder(sources, output)
-            remarks.append(describe_other_files([inputs]))
+            found = find_inputs([inputs], recursive=recursive)
+            output = results_folder(found.sources, output)
+            remarks.append(found.describe_the_rest("tick the box for their images"))
             run = FolderRun(segmenter, output, polygons)
-            yield from run.segment(sources)
+            yield from run.segment(found.sources)
             remarks.extend(run.notices)
 
         def ending(was_cancelled: bool) -> str:

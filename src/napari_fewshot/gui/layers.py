@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 from napari import Viewer
@@ -14,15 +13,14 @@ from napari_fewshot.core.arrays import Array, Index, LazyArray, Shape, concatena
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Axis, AxisName, Image
 from napari_fewshot.core.region import load
+from napari_fewshot.gui.layer_files import file_of, with_file
 from napari_fewshot.io.units import axis_with_spacing
 
 # Keys of a layer's metadata.
 RESULT_MARK = "napari-fewshot result"
-SOURCE = "napari-fewshot source"
-"""The file of the image that it shows or labels."""
-IS_AS_STORED = "napari-fewshot as stored"
-"""Whether napari's own reader opened that file. It leaves a phone's photo on its side."""
 CLASS_NAMES = "napari-fewshot class names"
+OUTLINES = "napari-fewshot outlines"
+"""The `LabelledImage` that a file of polygons gave, for what the layer's data cannot hold."""
 
 
 class _ChannelStack:
@@ -41,12 +39,6 @@ class _ChannelStack:
             part = load(array, index[:-1])
             parts.append(part if len(array.shape) > self._ndim else part[..., None])
         return concatenate(parts, axis=-1)[..., index[-1]]
-
-
-def source_of(layer: Layer) -> Path | None:
-    """Return the file that a layer's image came from, if it is known."""
-    name = layer.metadata.get(SOURCE) or layer.source.path
-    return Path(name) if name else None
 
 
 def channel_groups(viewer: Viewer) -> list[list[ImageLayer]]:
@@ -110,9 +102,9 @@ def image_of(layers: Sequence[ImageLayer], viewer: Viewer) -> Image:
     except FewshotError as error:
         raise FewshotError(f"Layer '{first.name}': {error}") from error
     axes = with_spacing(image.label_axes, first.scale, first.units)
-    return replace(
-        image, axes=axes + image.axes[len(axes) :], is_rgb=len(layers) == 1 and first.rgb
-    )
+    is_rgb = len(layers) == 1 and first.rgb
+    image = replace(image, axes=axes + image.axes[len(axes) :], is_rgb=is_rgb)
+    return with_file(image, file_of(first))
 
 
 def with_spacing(
@@ -152,10 +144,17 @@ def placement_of(layer: Layer) -> dict[str, object]:
 
 
 def fits(labels: Layer, image: ImageLayer) -> bool:
-    """Tell whether a layer has the shape to be an image's labels."""
+    """Tell whether a layer has the shape to be an image's labels, or a place on it."""
     if isinstance(labels, Shapes):
         return bool(labels.ndim == image.ndim)
-    return shape_of(labels) == shape_of(image)
+    if shape_of(labels) == shape_of(image):
+        return True
+    mask_file = None if RESULT_MARK in labels.metadata else file_of(labels)
+    image_file = file_of(image)
+    if mask_file is None or image_file is None:
+        return False
+    have_places = bool(mask_file.header.directions and image_file.header.directions)
+    return have_places or len(image_file.header.shapes) > 1
 
 
 def evidence(labels: Layer, image: ImageLayer) -> tuple[bool, int]:
@@ -183,7 +182,9 @@ def image_in_sight(labels: Layer, viewer: Viewer) -> ImageLayer | None:
     under = [
         image
         for image in image_layers(viewer)
-        if image.visible and fits(labels, image) and np.allclose(image.translate, labels.translate)
+        if image.visible
+        and shape_of(labels) == shape_of(image)
+        and np.allclose(image.translate, labels.translate)
     ]
     if not under or viewer.canvas.grid.enabled:
         return None

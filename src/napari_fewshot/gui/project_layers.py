@@ -6,7 +6,7 @@ from napari import Viewer
 from napari_fewshot.core.image import Image
 from napari_fewshot.gui import canvas_layer
 from napari_fewshot.gui.annotation_view import AnnotationView
-from napari_fewshot.gui.layers import SOURCE
+from napari_fewshot.gui.layer_files import metadata_for
 from napari_fewshot.gui.reader import LayerData, LayerOptions, as_layer
 from napari_fewshot.store.annotation import Annotation
 
@@ -18,7 +18,7 @@ def show_file(
 ) -> AnnotationView:
     """Show an image and its labels in place of another's, and keep the user's tools as they are."""
     data, options = as_layer(image)
-    metadata = {SOURCE: str(image.source.path)} if image.source else {}
+    metadata = metadata_for(image)
     old_labels = before.labels if before else None
     label = old_labels.selected_label if old_labels is not None else 1
 

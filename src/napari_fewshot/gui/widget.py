@@ -1,5 +1,6 @@
 """The dock in which the user chooses what to learn from, what to segment, and how."""
 
+from functools import partial
 from pathlib import Path
 
 from napari import Viewer
@@ -8,11 +9,12 @@ from napari.utils.events import Event
 from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QFileDialog, QLabel, QVBoxLayout, QWidget
 
-from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.progress import Progress
-from napari_fewshot.gui.choices.label_sources import label_sources
+from napari_fewshot.gui.choices.contrast_tools import ContrastTools
+from napari_fewshot.gui.choices.label_sources import is_partial, label_sources
 from napari_fewshot.gui.choices.method import MethodChoice
-from napari_fewshot.gui.choices.reference_rows import ReferenceRows
+from napari_fewshot.gui.choices.reference_rows import KINDS, ReferenceRows
 from napari_fewshot.gui.choices.segmenter_bar import SegmenterBar
 from napari_fewshot.gui.choices.target_list import TargetList
 from napari_fewshot.gui.docks import open_dock
@@ -27,10 +29,13 @@ from napari_fewshot.gui.parts import (
     scrolling,
     was_undocked,
 )
-from napari_fewshot.gui.reader import add_file
+from napari_fewshot.gui.reader import add_files
 from napari_fewshot.gui.training_plot import TrainingPlot
 from napari_fewshot.gui.workspace import Workspace
 from napari_fewshot.pipeline.references import PARTIAL_KINDS
+from napari_fewshot.pipeline.summary import summarise
+
+_ERRORS_SHOWN = 3
 
 
 class FewshotWidget(QWidget):
@@ -46,7 +51,8 @@ class FewshotWidget(QWidget):
         self.references = ReferenceRows(napari_viewer)
         self.references.restore(workspace.reference_layers, self.session.label_kind)
         self.targets = TargetList(napari_viewer)
-        self.method = MethodChoice()
+        self.contrast_tools = ContrastTools(workspace)
+        self.method = MethodChoice(self.contrast_tools)
         self.method.choose(self.session.method, self.session.options)
         self.segmenter_bar = SegmenterBar(workspace)
         self.plot = TrainingPlot()
@@ -58,7 +64,9 @@ class FewshotWidget(QWidget):
             "Review", "Correct, accept and measure the results.", self.open_review
         )
         self.open_button = button(
-            f"Open images{ELLIPSIS}", "With their channels and pixel sizes.", self._open_images
+            f"Open images{ELLIPSIS}",
+            "Images, masks or polygons. Choose all of a series' slices, or of a scene's bands.",
+            self._open_images,
         )
         self.project_button = button(
             "",
@@ -68,6 +76,7 @@ class FewshotWidget(QWidget):
         self._job_status = JobStatus(workspace.jobs)
         self.status = self._job_status.text
         self.hint = plain_text()
+        self.summary = plain_text()
         self.device = plain_text("Device: chosen at the first run")
         self._lay_out()
         self._connect()
@@ -112,6 +121,7 @@ class FewshotWidget(QWidget):
         choices = column(
             self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method
         )
+        choices.layout().addWidget(self.summary)
         choices.layout().addStretch()
         choices.layout().addWidget(self.segmenter_bar)
         layout = QVBoxLayout(self)
@@ -124,6 +134,7 @@ class FewshotWidget(QWidget):
     def _connect(self) -> None:
         for part in (self.references, self.targets, self.method, self.segmenter_bar):
             part.changed.connect(self._on_choice)
+        self.contrast_tools.limits_taken.connect(partial(self.method.set_option, "contrast"))
         self.plot.stop_button.clicked.connect(self._finish_early)
         self.workspace.jobs.progressed.connect(self._on_progress)
         self.workspace.jobs.busy_changed.connect(self._on_busy_changed)
@@ -168,7 +179,12 @@ class FewshotWidget(QWidget):
         pairs = self._pairs()
         finished = [labels for _, labels in pairs if labels is not None]
         if session.label_kind not in PARTIAL_KINDS:
-            finished += [image for image, _ in pairs if image is not None and image.ndim == 2]
+            finished += [
+                image
+                for image, labels in pairs
+                if image is not None and image.ndim == 2
+                if labels is None or not is_partial(labels, image)
+            ]
         self.targets.refresh(finished)
         ready = [pair for pair in pairs if self.references.is_ready(*pair)]
         self.workspace.choose(ready, self.targets.chosen)
@@ -216,11 +232,8 @@ class FewshotWidget(QWidget):
         self.session.jobs.finish_early()
 
     def _open_images(self) -> None:
-        for name in QFileDialog.getOpenFileNames(self, "Open images")[0]:
-            try:
-                add_file(self._viewer, name)
-            except FewshotError as error:
-                self.status.setText(str(error))
+        if errors := add_files(self._viewer, QFileDialog.getOpenFileNames(self, "Open images")[0]):
+            self.status.setText(" ".join(errors[:_ERRORS_SHOWN]))
 
     def _toggle_project(self) -> None:
         if self.session.project:
@@ -236,7 +249,8 @@ class FewshotWidget(QWidget):
 
     def _on_state_changed(self) -> None:
         self.plot.finish()
-        if segmenter := self.session.segmenter:
+        if segmenter := self.session.adjusted_segmenter():
+            self.summary.setText(summarise(segmenter.predictor.header, _in_the_window))
             preset = segmenter.settings["preset"]
             self.device.setText(f"Device: {segmenter.device}, preset {preset}")
         self._update()
@@ -251,3 +265,14 @@ class FewshotWidget(QWidget):
         else:
             self.plot.finish()
         self._update()
+
+
+def _in_the_window(guess: Guess) -> str:
+    """Name the control that overrules a guess."""
+    if guess.option == "label_kind":
+        return f"the kind of labels to '{KINDS[guess.value]}'"
+    if guess.option == "class_field":
+        return "the right field's name to 'class' in the file"
+    if guess.option == "planes":
+        return "the planes by rolling napari's axes"
+    return f"{guess.option} to {guess.value} under Settings"

@@ -11,7 +11,6 @@ from napari import Viewer
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
 from napari.utils.events import Event
-from napari.utils.notifications import show_error
 from qtpy.QtCore import QObject, Signal
 from qtpy.QtWidgets import QWidget
 
@@ -19,10 +18,12 @@ from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.region import Region
 from napari_fewshot.gui import block_layer
 from napari_fewshot.gui.annotation_view import AnnotationView
+from napari_fewshot.gui.choices.label_files import lay_on
 from napari_fewshot.gui.choices.label_sources import has_labels, snapshot
 from napari_fewshot.gui.jobs import QtJobs
 from napari_fewshot.gui.layer_images import LayerImages
 from napari_fewshot.gui.layers import channel_groups, is_painted_on, is_same
+from napari_fewshot.gui.notifications import show_error
 from napari_fewshot.gui.opengl import ContextGuard
 from napari_fewshot.gui.project_layers import remove_leftovers, remove_view, show_file
 from napari_fewshot.gui.quit_guard import QuitGuard
@@ -111,6 +112,8 @@ class Workspace(QObject):
         """Note which layers to learn from and which to segment."""
         self.reference_layers = references
         self.target_layers = targets
+        for image, labels in references:
+            lay_on(labels, image)
         chosen = {image.unique_id for image, _ in references}
         is_other_data = self._last_run_layers and chosen and not chosen & self._last_run_layers
         if is_other_data:
@@ -134,8 +137,11 @@ class Workspace(QObject):
             for image, labels in self.reference_layers
             if image.unique_id in groups and labels in self.viewer.layers and has_labels(labels)
         ]
+        is_literal = session.label_kind == "classes"
         session.references = [
-            (self._images.get(groups[image.unique_id]), snapshot(labels, image))
+            snapshot(
+                labels, image, self._images.get(groups[image.unique_id]), is_literal=is_literal
+            )
             for image, labels in pairs
         ]
         self._last_run_layers |= {layers[0].unique_id for layers in targets}

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from napari.utils.notifications import show_warning
 
 from napari_fewshot.core.arrays import LazyArray
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import label_dtype
-from napari_fewshot.gui.layers import CLASS_NAMES, IS_AS_STORED, SOURCE, with_spacing
+from napari_fewshot.core.orientation import Turn
+from napari_fewshot.gui.layer_files import IS_AS_STORED, SOURCE, open_again, stored_turn
+from napari_fewshot.gui.layers import CLASS_NAMES, with_spacing
+from napari_fewshot.gui.notifications import as_text, show_warning
 from napari_fewshot.io.atomic import replacing
-from napari_fewshot.io.formats import named_suffix
-from napari_fewshot.io.formats.pictures import upright
 from napari_fewshot.io.polygons import draft_polygons
-from napari_fewshot.io.reading import peek_image
 from napari_fewshot.io.writing import write_labels
 from napari_fewshot.store.block_array import BlockArray
 
@@ -31,7 +30,7 @@ def write_like_image(name: str, data: LazyArray, attributes: Mapping[str, Any]) 
     try:
         _write(path, data[0] if attributes.get("multiscale") else data, attributes)
     except FewshotError as error:
-        raise OSError(str(error)) from error  # napari would swallow a ValueError.
+        raise OSError(as_text(str(error))) from error  # napari would swallow a ValueError.
     return [str(path)]
 
 
@@ -42,11 +41,10 @@ def _write(path: Path, labels: LazyArray, attributes: Mapping[str, Any]) -> None
         raise FewshotError(f"{path} is the image itself. Choose another name.")
     if path.is_dir() and not _holds_labels(path):
         raise FewshotError(f"{path} is a folder, and holds no labels. Choose another name.")
-    if source and metadata.get(IS_AS_STORED) and named_suffix(source) in (".jpg", ".jpeg"):
-        with suppress(OSError):
-            labels = upright(np.asarray(labels), source)
+    if source and metadata.get(IS_AS_STORED) and (turn := stored_turn(source)) != Turn():
+        labels = turn.apply(np.asarray(labels), (-2, -1))
     labels = _in_smallest_type(labels)
-    image = _source_image(source, labels) or _layer_as_image(labels, attributes)
+    image = _source_image(metadata, labels) or _layer_as_image(labels, attributes)
     if path.suffix.lower() == ".geojson":
         with replacing(path) as draft:
             draft_polygons(draft, labels, image, metadata.get(CLASS_NAMES, {}))
@@ -56,8 +54,8 @@ def _write(path: Path, labels: LazyArray, attributes: Mapping[str, Any]) -> None
 
 def _holds_labels(folder: Path) -> bool:
     """Tell an earlier result in Zarr, or an empty folder, from an image or anything else."""
-    attributes = folder / ".zattrs"
-    is_result = attributes.is_file() and b"image-label" in attributes.read_bytes()
+    files = (folder / ".zattrs", folder / "zarr.json")
+    is_result = any(file.is_file() and b"image-label" in file.read_bytes() for file in files)
     return is_result or not any(folder.iterdir())
 
 
@@ -69,10 +67,10 @@ def _in_smallest_type(labels: LazyArray) -> LazyArray:
     return labels
 
 
-def _source_image(source: Path | None, labels: LazyArray) -> Image | None:
+def _source_image(metadata: Mapping[str, Any], labels: LazyArray) -> Image | None:
     """Open the labels' image. They must be saved even if it has gone."""
     try:
-        image = peek_image(source) if source else None
+        image = open_again(metadata)
     except FewshotError as error:
         show_warning(f"The labels are saved without their image's geometry. {error}")
         return None

@@ -14,7 +14,7 @@ from napari_fewshot.core.arrays import NamedArrays
 from napari_fewshot.core.errors import FewshotError, one_line
 from napari_fewshot.io.atomic import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KINDS = {"method": "segmenter", "start_for": "pretrained start"}
 """The key of the header that tells each kind of file."""
@@ -80,7 +80,7 @@ def _kind(header: Mapping[str, object]) -> str | None:
 def _check_version(path: Path, version: str | None) -> None:
     if version is None:
         raise FewshotError(f"{path} is not a napari-fewshot file.")
-    if version != str(FORMAT_VERSION):
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
         raise FewshotError(
             f"{path} has format version {version}. Upgrade napari-fewshot to open it."
         )

@@ -2,15 +2,18 @@
 
 import os
 from pathlib import Path
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from napari_fewshot.core.arrays import LazyArray
+from napari_fewshot.core.arrays import LazyArray, Shape
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Image, find_channel_axis
-from napari_fewshot.io.reading import open_image, read_labels
+from napari_fewshot.core.limits import MIN_SIDE
+from napari_fewshot.core.reference import LabelledImage
+from napari_fewshot.io.labels import holds_outlines, labels_for
+from napari_fewshot.io.reading import open_image
 
 PathLike = str | os.PathLike[str]
 LabelsLike = PathLike | LazyArray | ArrayLike
@@ -27,17 +30,31 @@ def as_image_or_array(image: ImageLike) -> Image | LazyArray:
 
 
 def as_pair(
-    image: ImageLike, labels: LabelsLike, channel_axis: ChannelAxis, pixel_size: PixelSizeLike
-) -> tuple[Image, LazyArray]:
-    """Return an image and its labels, whose shape tells where an array has its channels."""
-    is_file = isinstance(labels, str | os.PathLike)
-    values = read_labels(Path(cast(PathLike, labels))) if is_file else _as_array(labels)
+    image: ImageLike,
+    labels: LabelsLike,
+    channel_axis: ChannelAxis = "auto",
+    pixel_size: PixelSizeLike = None,
+    **reading_options: Any,
+) -> LabelledImage:
+    """Return an image and its labels, whose shape tells where an array has its channels.
+
+    `reading_options` are those of `labels_for`, for labels in a file.
+    """
     opened = as_image_or_array(image)
-    if not isinstance(opened, Image):
+    path = Path(labels) if isinstance(labels, str | os.PathLike) else None
+    values = None if path else _as_array(labels)
+    if not isinstance(opened, Image) or opened.has_guessed_axes:
+        labels_shape = tuple(values.shape) if values is not None else _shape_in(path)
         if channel_axis == "auto":
-            channel_axis = find_channel_axis(tuple(opened.shape), tuple(values.shape))
-        opened = Image.from_array(opened, channel_axis)
-    return with_pixel_size(opened, pixel_size), values
+            channel_axis = _channel_axis_by_labels(opened, labels_shape)
+    if not isinstance(opened, Image):
+        opened = Image.from_array(opened, cast(int | None, channel_axis))
+    elif channel_axis != "auto":
+        opened = opened.with_channel_axis(channel_axis)
+    opened = with_pixel_size(opened, pixel_size)
+    if values is not None:
+        return LabelledImage(opened, values)
+    return labels_for(opened, cast(Path, path), **reading_options)
 
 
 def with_pixel_size(image: Image, pixel_size: PixelSizeLike) -> Image:
@@ -48,6 +65,22 @@ def with_pixel_size(image: Image, pixel_size: PixelSizeLike) -> Image:
     if len(sizes) not in (1, 2) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise FewshotError(f"pixel_size must be one or two positive numbers, not {pixel_size!r}.")
     return image.with_pixel_size((float(sizes[0]), float(sizes[-1])))
+
+
+def _shape_in(path: Path | None) -> Shape | None:
+    """Return the shape of the mask in a file. Polygons have none."""
+    return None if path is None or holds_outlines(path) else open_image(path, as_labels=True).shape
+
+
+def _channel_axis_by_labels(image: Image | LazyArray, labels_shape: Shape | None) -> int | None:
+    if isinstance(image, Image):
+        if labels_shape in (None, image.shape):
+            return image.channel_axis
+        image = image.array
+    shape = tuple(image.shape)
+    if labels_shape is not None:
+        return find_channel_axis(shape, labels_shape)
+    return -1 if len(shape) > 2 and shape[-1] < MIN_SIDE else None
 
 
 def _as_array(data: object) -> LazyArray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from napari_fewshot.core.arrays import Array, Labels, RGBImage
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.io.soft_edges import is_fringe, near, solid_values
 
 _GOLDEN_TURN = 0.618034
 _SATURATION = 0.8
@@ -20,9 +21,9 @@ def colours_to_labels(channels: Array) -> Array:
     if np.ma.allequal(channels, channels[..., :1]):
         return channels[..., 0].copy()
     if channels.shape[-1] == 3 and channels.dtype == np.uint8:
+        channels = _without_blends(channels)
         labels = colour_code(channels)
-        red, green, blue = np.moveaxis(channels, -1, 0).astype(np.uint32)
-        colours = np.unique(red << 16 | green << 8 | blue)
+        colours = np.unique(_packed(channels))
         has_own_codes = len(colours) == len(np.unique(labels))
         if has_own_codes and np.array_equal(labels > 0, channels.any(-1)):
             return labels
@@ -74,6 +75,29 @@ def overlay(picture: RGBImage, labels: Labels) -> RGBImage:
     is_outline = find_boundaries(labels, connectivity=2)[..., None]
     marked = np.where(is_outline, 255 - colours, picture // 2 + colours // 2)
     return np.where(labels[..., None] > 0, marked, picture)
+
+
+def _packed(colours: RGBImage) -> Array:
+    red, green, blue = np.moveaxis(np.asarray(colours), -1, 0).astype(np.uint32)
+    packed: Array = red << 16 | green << 8 | blue
+    return packed
+
+
+def _without_blends(colours: RGBImage) -> RGBImage:
+    """Give the pixels of a smoothed edge the nearest of the colours that fill an area."""
+    packed = _packed(colours)
+    solid = solid_values(packed)
+    is_blend = ~np.isin(packed, solid)
+    if packed.ndim != 2 or not is_fringe(packed, is_blend):
+        return colours
+    choices = np.stack([solid >> 16, solid >> 8 & 255, solid & 255], axis=-1).astype(int)
+    distances = np.square(colours[is_blend][:, None] - choices).sum(axis=-1)
+    # A blend may resemble a third colour, so only those that are near in the picture count.
+    for number, value in enumerate(solid):
+        distances[~near(packed == value)[is_blend], number] = distances.max()
+    cleaned = colours.copy()
+    cleaned[is_blend] = choices[distances.argmin(axis=1)]
+    return cleaned
 
 
 def _on_black(colours: Array, alpha: Array) -> Array:

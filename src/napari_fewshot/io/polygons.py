@@ -1,20 +1,24 @@
-"""Write labels as GeoJSON: in longitude and latitude for QGIS, or else in pixels for QuPath."""
+"""Write labels as GeoJSON: on the map for QGIS, or else in pixels for QuPath."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from importlib.util import find_spec
+from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 
 from napari_fewshot.core.arrays import LazyArray
 from napari_fewshot.core.errors import not_installed
+from napari_fewshot.core.geometry import MapGeometry
 from napari_fewshot.core.image import Image
-from napari_fewshot.core.limits import check_plane_size
-from napari_fewshot.io.writing import draft_labels
 
-_Json = dict[str, object]
+_POLYGONS_AT_ONCE = 1000
+_MAX_PIXELS_TRACED_IN_MEMORY = 25_000_000
+
+_Json = dict[str, Any]
 _Outline = tuple[_Json, int, tuple[int, ...]]
 """A polygon, its label, and its plane's position."""
 
@@ -24,8 +28,9 @@ def draft_polygons(
 ) -> None:
     """Write one polygon for each connected piece of a class, straight to a path."""
     check_can_write_polygons()
-    is_on_map = image is not None and image.geometry is not None and image.geometry.crs is not None
-    outlines = _on_the_map(labels, image) if is_on_map else _in_pixels(labels)
+    outlines = _in_pixels(labels)
+    if image and image.is_map and isinstance(image.geometry, MapGeometry):
+        outlines = _on_the_map(outlines, image.geometry)
     with draft.open("w", encoding="utf-8") as file:
         file.write('{"type": "FeatureCollection", "features": [')
         separator = "\n"
@@ -33,6 +38,17 @@ def draft_polygons(
             file.write(separator + json.dumps(_feature(outline, class_names)))
             separator = ",\n"
         file.write("\n]}\n")
+
+
+def note_on_coordinates(image: Image) -> str | None:
+    """Say so if a scene's polygons cannot be in longitude and latitude."""
+    if not (image.is_map and isinstance(image.geometry, MapGeometry)):
+        return None
+    from napari_fewshot.io.maps import MapPlace
+
+    if MapPlace(image.geometry).is_on_earth:
+        return None
+    return "Its polygons are in the scene's own coordinates, as it has no CRS of the Earth."
 
 
 def check_can_write_polygons() -> None:
@@ -43,6 +59,7 @@ def check_can_write_polygons() -> None:
 
 def _feature(outline: _Outline, class_names: Mapping[int, str]) -> _Json:
     polygon, label, position = outline
+    _wind(polygon)
     name = class_names.get(label, f"Class {label}")
     properties: _Json = {
         "label": label,
@@ -57,22 +74,48 @@ def _feature(outline: _Outline, class_names: Mapping[int, str]) -> _Json:
     return {"type": "Feature", "geometry": polygon, "properties": properties}
 
 
-def _on_the_map(labels: LazyArray, image: Image | None) -> Iterator[_Outline]:
-    """GDAL traces a file a few rows at a time, so a scene need not fit in memory."""
-    from napari_fewshot.io.formats.geotiff import outlines_on_the_map
+def _wind(polygon: _Json) -> None:
+    """Make outer rings run anticlockwise and holes clockwise, as RFC 7946 asks."""
+    is_single = polygon["type"] == "Polygon"
+    parts = []
+    for rings in [polygon["coordinates"]] if is_single else polygon["coordinates"]:
+        wound = []
+        for number, ring in enumerate(rings):
+            x, y = (np.array(ring) - ring[0]).T
+            is_anticlockwise = x[:-1] @ y[1:] > x[1:] @ y[:-1]
+            wound.append(ring if is_anticlockwise == (number == 0) else ring[::-1])
+        parts.append(wound)
+    polygon["coordinates"] = parts[0] if is_single else parts
 
-    with TemporaryDirectory() as folder:
-        mask = Path(folder, "labels.tif")
-        draft_labels(mask, labels, image)
-        for polygon, label in outlines_on_the_map(mask):
-            yield polygon, label, ()
+
+def _on_the_map(outlines: Iterator[_Outline], geometry: MapGeometry) -> Iterator[_Outline]:
+    """Move polygons to longitude and latitude or, without a CRS of the Earth, to the map's own."""
+    from rasterio.warp import transform_geom
+
+    from napari_fewshot.io.maps import LONGITUDE_AND_LATITUDE, MapPlace
+
+    place = MapPlace(geometry)
+    while batch := list(islice(outlines, _POLYGONS_AT_ONCE)):
+        polygons = [polygon for polygon, _, _ in batch]
+        for polygon in polygons:
+            rings = polygon["coordinates"]
+            polygon["coordinates"] = [place.to_map(np.array(ring)).tolist() for ring in rings]
+        if place.is_on_earth:  # This also cuts a polygon that crosses 180 degrees.
+            polygons = transform_geom(place.crs, LONGITUDE_AND_LATITUDE, polygons)
+        for polygon, (_, label, position) in zip(polygons, batch, strict=True):
+            yield polygon, label, position
 
 
 def _in_pixels(labels: LazyArray) -> Iterator[_Outline]:
     from rasterio.features import shapes
 
-    check_plane_size(*labels.shape[-2:])
+    from napari_fewshot.io.formats.geotiff import trace_in_strips
+
     for position in np.ndindex(*labels.shape[:-2]):
-        values = np.asarray(labels[position], np.int32)
-        for polygon, label in shapes(values, values > 0):
+        if math.prod(labels.shape[-2:]) > _MAX_PIXELS_TRACED_IN_MEMORY:
+            polygons = trace_in_strips(labels, position)
+        else:
+            values = np.asarray(labels[position], np.int32)
+            polygons = shapes(values, values > 0)
+        for polygon, label in polygons:
             yield polygon, int(label), position

@@ -12,7 +12,7 @@ from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.io.atomic import replacing
 from napari_fewshot.io.formats import format_module, named_suffix
 
-MASK_SUFFIXES = (".tif", ".tiff", ".png", ".nii", ".nii.gz", ".zarr")
+MASK_SUFFIXES = (".tif", ".tiff", ".png", ".nii", ".nii.gz", ".nrrd", ".zarr")
 SOFTWARE = "napari-fewshot"
 STRIP_HEIGHT = 512
 

@@ -7,7 +7,15 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, NonNegativeInt, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    ValidationError,
+    field_validator,
+)
 
 from napari_fewshot.core.errors import FewshotError
 
@@ -20,6 +28,10 @@ def as_list(value: object) -> object:
     if isinstance(value, str):
         return value.replace(",", " ").split()
     return [value] if isinstance(value, int) else value
+
+
+def _as_word_or_list(value: object) -> object:
+    return value if value in ("auto", "plane") else as_list(value)
 
 
 def bad_option(error: ValidationError, known: Iterable[str] = ()) -> FewshotError:
@@ -60,6 +72,15 @@ class Settings(BaseModel):
         min_length=1,
         description="The channels to use, counted from 0, such as 3,2,1. By default, all.",
     )
+    contrast: Annotated[
+        Literal["auto", "plane"] | tuple[float, ...], BeforeValidator(_as_word_or_list)
+    ] = Field(
+        "auto",
+        description=(
+            "auto: one window for a whole stack or scene. plane: each plane's or tile's own. "
+            "Or the values of black and white, such as -160,240, for all channels or for each."
+        ),
+    )
     # These two describe the machine, so a saved segmenter leaves them out.
     device: str = Field(
         "auto",
@@ -72,6 +93,15 @@ class Settings(BaseModel):
         exclude=True,
         description="A folder that keeps embeddings between runs. By default, only memory does.",
     )
+
+    @field_validator("contrast")
+    @classmethod
+    def _check_limits(cls, value: str | tuple[float, ...]) -> str | tuple[float, ...]:
+        if isinstance(value, tuple):
+            pairs = zip(value[::2], value[1::2], strict=False)
+            if not value or len(value) % 2 or any(black >= white for black, white in pairs):
+                raise ValueError("give pairs of a lower and a higher value")
+        return value
 
     @classmethod
     def checked(cls, options: Options) -> Self:

@@ -15,7 +15,7 @@ from napari_fewshot.core.prediction import Prediction
 from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.features.cache import without_caching
 from napari_fewshot.pipeline.executor import SQUARE_OF_BLOCKS, InProcess, TaskSize
-from napari_fewshot.pipeline.predictor import Predictor, Task
+from napari_fewshot.pipeline.predictor import Predictor, Task, Viewing
 
 _PLANES_IN_A_TASK = 8
 _MIN_TASKS_AT_ONCE = 4
@@ -66,11 +66,11 @@ class Cluster:
         """Two for each worker."""
         return max(2 * len(self._client.nthreads()), _MIN_TASKS_AT_ONCE)
 
-    def tile_shape(self, image: Image) -> PlaneShape | None:
-        """Have a worker choose the size of an image's tiles."""
-        future = self._client.submit(_choose_tile_shape, self._name, image, pure=False)
-        tile_shape: PlaneShape | None = _result(future)
-        return tile_shape
+    def viewing(self, image: Image) -> Viewing:
+        """Have a worker choose an image's tiles and its contrast."""
+        future = self._client.submit(_choose_viewing, self._name, image, pure=False)
+        viewing: Viewing = _result(future)
+        return viewing
 
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Return a few planes, or a square of blocks."""
@@ -109,9 +109,9 @@ def _executor_on_worker(name: str) -> InProcess:
     return InProcess(get_worker().plugins[name].predictor)
 
 
-def _choose_tile_shape(name: str, image: Image) -> PlaneShape | None:
+def _choose_viewing(name: str, image: Image) -> Viewing:
     with without_caching():
-        return _executor_on_worker(name).tile_shape(image)
+        return _executor_on_worker(name).viewing(image)
 
 
 def _run(name: str, task: Task) -> list[Prediction]:

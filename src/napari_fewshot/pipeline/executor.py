@@ -8,8 +8,8 @@ from napari_fewshot.core.arrays import PlaneShape
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.prediction import Prediction
 from napari_fewshot.core.region import BLOCK_SIDE
-from napari_fewshot.pipeline.predictor import TILE_CACHE_BYTES, Predictor, Task, TileCache
-from napari_fewshot.pipeline.tile_choice import choose_tile_shape
+from napari_fewshot.pipeline.predictor import TILE_CACHE_BYTES, Predictor, Task, TileCache, Viewing
+from napari_fewshot.pipeline.tile_choice import choose_viewing
 
 _BYTES_OF_A_CLASS_IN_A_TILE = 4 * 448**2
 
@@ -35,8 +35,8 @@ class Executor(Protocol):
     def images_at_once(self) -> int:
         """How many images it takes to keep it busy."""
 
-    def tile_shape(self, image: Image) -> PlaneShape | None:
-        """Choose the size of an image's tiles, or None to see each plane whole."""
+    def viewing(self, image: Image) -> Viewing:
+        """Choose an image's tiles and its contrast."""
 
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Say how large the tasks for such tiles should be."""
@@ -58,9 +58,9 @@ class InProcess:
         # more threads than cores, and stops spinning.
         return 1 if self.predictor.device.torch_device.type == "cpu" else 2
 
-    def tile_shape(self, image: Image) -> PlaneShape | None:
-        """Choose the size of an image's tiles, or None to see each plane whole."""
-        return choose_tile_shape(self.predictor, image)
+    def viewing(self, image: Image) -> Viewing:
+        """Choose an image's tiles and its contrast."""
+        return choose_viewing(self.predictor, image)
 
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Return a batch of planes, or one block in swaths that the cache holds a row of."""

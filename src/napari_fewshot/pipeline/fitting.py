@@ -1,12 +1,14 @@
 """Make a segmenter: fit one on references, or load one that was saved."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.reference import Reference
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.core.image import Image
 from napari_fewshot.io.arguments import (
     ChannelAxis,
     ImageLike,
@@ -16,12 +18,19 @@ from napari_fewshot.io.arguments import (
     as_pair,
 )
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
+from napari_fewshot.methods.settings import Settings
 from napari_fewshot.pipeline.header import Header, read_segmenter
 from napari_fewshot.pipeline.predictor import Predictor, resolve_settings, restore, weight_digests
-from napari_fewshot.pipeline.references import LabelKind, ReferenceFiles, find_references
-from napari_fewshot.pipeline.scale import cut_large_references, typical_scale
-from napari_fewshot.pipeline.segmenter import Segmenter, check_channels
-from napari_fewshot.pipeline.training import prepare_references
+from napari_fewshot.pipeline.references import (
+    Interpretation,
+    LabelKind,
+    ReferenceFiles,
+    find_references,
+)
+from napari_fewshot.pipeline.scale import cut_large_references
+from napari_fewshot.pipeline.sections import Planes, cut_alike
+from napari_fewshot.pipeline.segmenter import Segmenter
+from napari_fewshot.pipeline.training import TrainingTiles, prepare_references
 
 
 def fit(
@@ -30,6 +39,9 @@ def fit(
     *,
     channel_axis: ChannelAxis = "auto",
     label_kind: LabelKind = "auto",
+    class_names: Mapping[int, str] | None = None,
+    class_field: str | None = None,
+    planes: Planes = "auto",
     pixel_size: PixelSizeLike = None,
     **options: object,
 ) -> Segmenter:
@@ -40,12 +52,19 @@ def fit(
     references : list of (image, labels)
         Planes or stacks, as arrays or paths. Labels are 0 for background and positive for
         classes. A stack's unpainted planes, and a masked array's masked pixels, are unknown.
+        A path may also be a file of polygons, or a mask on another grid.
     method : "probe", "cps" or "mpa"
         How to learn.
     channel_axis : int, None or "auto"
-        An array's axis of channels. "auto" takes the axis that an image has and its labels lack.
-    label_kind : "auto", "classes", "objects", "scribbles" or "part"
+        The axis of channels. "auto" takes a file's own, or the one that the labels lack.
+    label_kind : "auto", "classes", "objects", "sparse", "scribbles" or "part"
         What the labels are. "auto" takes them for complete masks, of classes or numbered objects.
+    class_names : mapping of int to str, optional
+        A name for each label. Named values are classes, however alike they look.
+    class_field : str, optional
+        The attribute that holds each polygon's class. By default, the likeliest.
+    planes : "auto", "axial", "coronal" or "sagittal"
+        How to cut medical volumes. "auto" takes the planes that were painted, or scanned.
     pixel_size : float or (height, width), optional
         Of the references. Use metres if the segmenter will also get files that state theirs.
     **options
@@ -68,28 +87,41 @@ def fit(
     references = list(references)
     if not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in references):
         raise FewshotError("References are a list of pairs: fit([(image, labels), ...]).")
-    pairs = [as_pair(image, labels, channel_axis, pixel_size) for image, labels in references]
-    segmenter = fit_references(find_references(pairs, label_kind), method, options)
+    pairs = []
+    names = dict(class_names or {})
+    for image, labels in references:
+        pair = as_pair(
+            image,
+            labels,
+            channel_axis,
+            pixel_size,
+            class_names=names,
+            class_field=class_field,
+            is_literal=label_kind == "classes",
+        )
+        pairs.append(pair)
+    found = find_references(cut_alike(pairs, planes), label_kind, names)
+    segmenter = fit_references(found, method, options)
+    segmenter = segmenter.adjusted(class_names=segmenter.class_names | names)
     files = tuple(
-        ReferenceFiles(Path(image).absolute(), Path(labels).absolute(), label_kind)
+        ReferenceFiles(Path(image).absolute(), Path(labels).absolute(), label_kind, class_field)
         for image, labels in references
         if isinstance(image, str | os.PathLike) and isinstance(labels, str | os.PathLike)
     )
     return replace(segmenter, reference_files=files)
 
 
-def fit_references(
-    references: Sequence[Reference], method: str, options: Mapping[str, object]
-) -> Segmenter:
+def fit_references(found: Interpretation, method: str, options: Mapping[str, object]) -> Segmenter:
     """Fit a method on references that have been found already."""
     asked = find_method(method).settings.checked(options)
+    references = found.references
     if asked.tiling != "whole":
         references = cut_large_references(references)
-    training = prepare_references(references, asked.channels)
+    training = prepare_references(references, asked)
     images = [reference.region.image for reference in references]
     richest = max(images, key=lambda image: image.channels)
-    for image in images:
-        check_channels(image, richest.channels)
+    sections = Counter(image.section for image in images if image.section)
+    view = training.view
 
     settings, device = resolve_settings(method, options)
     from napari_fewshot.features.device import explaining_out_of_memory
@@ -102,15 +134,51 @@ def fit_references(
         method=method,
         settings=settings.model_dump(mode="json"),
         classes=training.classes,
-        channels=richest.channels,
+        channels=training.channels,
         channel_axis=None if channel_axis is None else channel_axis - len(richest.axes),
-        windows=training.contrast.usual_limits,
-        mixing=training.contrast.projection,
-        scale=typical_scale(references),
+        is_picture=_are_pictures(training, richest),
+        contrast=view.contrast,
+        has_flat_background=view.has_flat_background,
+        section=sections.most_common(1)[0][0] if sections else None,
+        turn=view.usual_turn,
+        mixing=view.projection,
+        scale=training.scale,
+        class_names={label: name for label, name in found.class_names.items() if name},
+        reference_count=len({each.region.plane.at_level(0) for each in found.references}),
+        guesses=(*found.guesses, *_own_guesses(training, images, asked)),
         weights=weight_digests(settings),
     )
     model = model_class(settings, device, learned)
     return Segmenter(Predictor(header, learned, settings, device, model))
+
+
+def _are_pictures(training: TrainingTiles, richest: Image) -> bool:
+    """Tell grey and RGB from channels that mean something of their own."""
+    view = training.view
+    if view.channels:
+        return training.channels == 1 or richest.is_rgb
+    return len(view.contrast.usual) == 1
+
+
+def _own_guesses(training: TrainingTiles, images: Sequence[Image], asked: Settings) -> list[Guess]:
+    """List what was guessed about the images, as opposed to their labels."""
+    guesses = []
+    if guessed := [image for image in images if image.has_guessed_axes and image.channels > 1]:
+        text = f"Axis {guessed[0].channel_axis} holds the channels"
+        guesses.append(Guess(text, "channel_axis", "none"))
+    if turned := [
+        image for image in images if image.section and image.plane_axes[0] < len(image.shape) - 2
+    ]:
+        other = "coronal" if turned[0].section == "axial" else "axial"
+        guesses.append(Guess(f"Volumes are cut into {turned[0].section} planes", "planes", other))
+    contrast = training.view.contrast
+    if contrast.rule == "auto" and contrast.window:
+        low, high = contrast.window[0]
+        text = f"The window {low:.4g} to {high:.4g} suits the labelled structure"
+        guesses.append(Guess(text, "contrast", "plane"))
+    if training.scale.is_tiled and asked.tiling == "auto":
+        guesses.append(Guess("The objects are small for a whole view", "tiling", "whole"))
+    return guesses
 
 
 def load(path: PathLike, **options: object) -> Segmenter:

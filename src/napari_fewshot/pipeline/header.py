@@ -9,8 +9,12 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from napari_fewshot.core.arrays import NamedArrays
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.features.contrast import ContrastLimits
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.core.orientation import Section, Turn
+from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.features.projection import ChannelProjection
+from napari_fewshot.features.view import View
+from napari_fewshot.features.view_format_1 import ContrastLimits, Format1View
 from napari_fewshot.io.archive import read_archive
 from napari_fewshot.methods import find_method
 from napari_fewshot.pipeline.scale import Scale
@@ -26,15 +30,40 @@ class Header(BaseModel, frozen=True):
     settings: dict[str, Any]
     classes: tuple[PositiveInt, ...] = Field(min_length=1)
     channels: int
+    """Not counting alpha."""
     channel_axis: int | None
     """Counted from the end, so that it fits a plane and a stack alike."""
-    windows: tuple[ContrastLimits, ...]
+    is_picture: bool = True
+    """Whether the references were grey or RGB, either of which can stand in for the other."""
+    contrast: Contrast | None = None
+    windows: tuple[ContrastLimits, ...] = ()
+    """What format version 1 has in place of `contrast`."""
+    has_flat_background: bool = False
+    section: Section | None = None
+    turn: Turn | None = None
+    """What brought the references upright, if they had directions."""
     scale: Scale | None = None
     mixing: ChannelProjection | None = None
     threshold: float = Field(default=0.5, gt=0, lt=1)
     class_names: dict[int, str] = {}
     weights: dict[str, str] = {}
     """For each option that names a network, the SHA-256 of the weights that were used."""
+    reference_count: int | None = None
+    guesses: tuple[Guess, ...] = ()
+
+    def view(self, channels: tuple[int, ...] | None) -> View:
+        """Return how regions are shown to the method."""
+        if self.contrast is None:
+            return Format1View(projection=self.mixing, channels=channels, usual_limits=self.windows)
+        return View(
+            self.contrast,
+            self.mixing,
+            channels,
+            ignores_alpha=self.is_picture,
+            usual_turn=self.turn,
+            has_flat_background=self.has_flat_background,
+            usual_shape=self.scale.shape if self.scale else None,
+        )
 
 
 def read_segmenter(path: Path) -> tuple[Header, NamedArrays]:
@@ -55,7 +84,14 @@ def _upgrade(header: Header, learned: NamedArrays) -> tuple[Header, NamedArrays]
     if header.method == "probe" and "side" not in learned:
         learned = {**learned, "side": np.array([settings["size"]])}
     weights = header.weights or _pinned_weights(header.method, settings)
-    return header.model_copy(update={"settings": settings, "weights": weights}), learned
+    changes: dict[str, object] = {"settings": settings, "weights": weights}
+    if header.contrast is None:
+        has_alpha = (
+            header.channels == 4 and len(header.windows) < 4 and not settings.get("channels")
+        )
+        channels = 3 if has_alpha else header.channels
+        changes |= {"channels": channels, "is_picture": channels in (1, 3)}
+    return header.model_copy(update=changes), learned
 
 
 def _pinned_weights(method: str, settings: Mapping[str, object]) -> dict[str, str]:

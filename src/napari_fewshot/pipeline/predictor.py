@@ -4,6 +4,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -11,13 +12,13 @@ from cachetools import LRUCache
 
 from napari_fewshot.core.arrays import Floats, Mask, NamedArrays, PlaneShape, RGBImage
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.labels import upsample
-from napari_fewshot.core.prediction import Prediction
+from napari_fewshot.core.labels import resize_nearest, upsample
+from napari_fewshot.core.prediction import NO_DATA_LOGIT, Prediction
 from napari_fewshot.core.progress import raise_if_cancelled, report
 from napari_fewshot.core.region import Region
 from napari_fewshot.core.tile import Tile
-from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.features.importing import importing_libraries
+from napari_fewshot.features.view import View
 from napari_fewshot.methods import find_method
 from napari_fewshot.methods.protocol import Model, Scores
 from napari_fewshot.methods.settings import Settings
@@ -28,10 +29,17 @@ if TYPE_CHECKING:
     from napari_fewshot.features.device import Device
 
 TILE_CACHE_BYTES = 192 * 2**20
-_NO_DATA_LOGIT = -10.0
 
 # One call already fills the device; more threads would only multiply the memory.
 _one_at_a_time = threading.Lock()
+
+
+class Viewing(NamedTuple):
+    """How all of one image is shown to the method."""
+
+    view: View
+    tile_shape: PlaneShape | None
+    """The tiles that its planes are seen in. With None, each is seen whole."""
 
 
 @dataclass(frozen=True)
@@ -39,8 +47,7 @@ class Task:
     """A piece of work, as plain data."""
 
     regions: tuple[Region, ...]
-    tile_shape: PlaneShape | None
-    """The tiles that the regions' planes are seen in. With None, each region is seen whole."""
+    viewing: Viewing
 
 
 class _ScoredTile(NamedTuple):
@@ -76,20 +83,28 @@ class Predictor:
         machine = {name: getattr(self.settings, name) for name in Settings.LOCATIONS}
         return restore, (self.header, dict(self.learned), machine)
 
-    @property
-    def contrast(self) -> Contrast:
+    @cached_property
+    def view(self) -> View:
         """How regions are shown to the method."""
-        return Contrast(self.header.windows, self.header.mixing, self.settings.channels)
+        return self.header.view(self.settings.channels)
 
     def predict(self, task: Task, cache: TileCache) -> Iterator[Prediction]:
         """Yield the prediction of each of a task's regions."""
         raise_if_cancelled()
-        if task.tile_shape:
+        view, tile_shape = task.viewing
+        if tile_shape:
             for region in task.regions:
-                yield self._predict_in_tiles(region, task.tile_shape, cache)
+                yield self._predict_in_tiles(region, view, tile_shape, cache)
             return
         for start in range(0, len(task.regions), self.device.batch_size):
-            yield from self._predict_whole(task.regions[start : start + self.device.batch_size])
+            yield from self._predict_whole(
+                task.regions[start : start + self.device.batch_size], view
+            )
+
+    def marked(self, tile: Tile) -> Mask:
+        """Return where any class is in a tile, on the method's own grid."""
+        mask: Mask = self._score([tile])[0].logits.max(axis=0) > 0
+        return mask
 
     def likeness(self, picture: RGBImage) -> float:
         """Say how much a picture looks like the references, and they like it."""
@@ -97,45 +112,56 @@ class Predictor:
             cosines = self.model.compare(picture)
         return float(cosines.max(axis=0).mean() + cosines.max(axis=1).mean())
 
-    def _predict_whole(self, regions: Sequence[Region]) -> Iterator[Prediction]:
-        tiles = [self.contrast.read(region) for region in regions]
-        for region, tile, scores in zip(regions, tiles, self._score(tiles), strict=True):
-            points = {name: shares * region.shape - 0.5 for name, shares in scores.points.items()}
+    def _predict_whole(self, regions: Sequence[Region], view: View) -> Iterator[Prediction]:
+        shown = [view.read(region) for region in regions]
+        all_scores = self._score([seen.tile for seen in shown])
+        for region, seen, scores in zip(regions, shown, all_scores, strict=True):
+            shape = seen.region.shape
+            points = {
+                name: seen.turn.undo_points(shares) * shape - 0.5
+                for name, shares in scores.points.items()
+            }
+            logits = seen.turned_back(scores.logits)
+            valid = resize_nearest(seen.turned_back(seen.tile.valid), shape)
             yield Prediction.from_logits(
-                region, scores.logits, self.header.classes, valid=tile.valid, points=points
-            )
+                seen.region, logits, self.header.classes, valid=valid, points=points
+            ).within(region)
 
     def _predict_in_tiles(
-        self, region: Region, tile_shape: PlaneShape, cache: TileCache
+        self, region: Region, view: View, tile_shape: PlaneShape, cache: TileCache
     ) -> Prediction:
         """Blend the tiles that meet a region. A pixel's result does not depend on the region."""
         classes = self.header.classes
         logits = np.zeros((len(classes), *region.shape), np.float32)
         parts = list(overlaps(region.plane.shape, tile_shape, region.box))
         tiles = [region.with_box(part.tile) for part in parts]
-        for part, scored in zip(parts, self._score_tiles(tiles, tile_shape, cache), strict=True):
+        scored_tiles = self._score_tiles(tiles, view, tile_shape, cache)
+        for part, scored in zip(parts, scored_tiles, strict=True):
             in_tile = part.shared.relative_to(part.tile)
             rows, columns = part.shared.relative_to(region.box).slices
             weights = part.weights
             for total, grid in zip(logits, scored.logits, strict=True):
                 values = upsample(grid, tile_shape, in_tile)
                 if scored.gaps is not None:
-                    values = np.where(scored.gaps[in_tile.slices], _NO_DATA_LOGIT, values)
+                    values = np.where(scored.gaps[in_tile.slices], NO_DATA_LOGIT, values)
                 total[rows, columns] += values * weights
         return Prediction.from_logits(region, logits, classes, tile_shape=tile_shape)
 
     def _score_tiles(
-        self, regions: Sequence[Region], shape: PlaneShape, cache: TileCache
+        self, regions: Sequence[Region], view: View, shape: PlaneShape, cache: TileCache
     ) -> Iterator[_ScoredTile]:
         for start in range(0, len(regions), self.device.batch_size):
             raise_if_cancelled()
             batch = regions[start : start + self.device.batch_size]
             scored = {region: cache[region] for region in batch if region in cache}
             missing = [region for region in batch if region not in scored]
-            tiles = [self.contrast.read(region, shape) for region in missing]
-            for region, tile, scores in zip(missing, tiles, self._score(tiles), strict=True):
-                gaps = None if tile.valid.all() else ~tile.valid
-                scored[region] = cache[region] = _ScoredTile(scores.logits, gaps)
+            shown = [view.read(region, shape) for region in missing]
+            all_scores = self._score([seen.tile for seen in shown])
+            for region, seen, scores in zip(missing, shown, all_scores, strict=True):
+                gaps = None
+                if not seen.tile.valid.all():
+                    gaps = resize_nearest(~seen.turned_back(seen.tile.valid), shape)
+                scored[region] = cache[region] = _ScoredTile(seen.turned_back(scores.logits), gaps)
             yield from (scored[region] for region in batch)
 
     def _score(self, tiles: Sequence[Tile]) -> list[Scores]:
@@ -149,7 +175,7 @@ class Predictor:
                 scores = dict(zip(shown, self.model.score(shown), strict=True))
         threshold = self.header.threshold
         cut = math.log(threshold / (1 - threshold))
-        nothing = Scores(np.full((len(self.header.classes), 1, 1), _NO_DATA_LOGIT, np.float32))
+        nothing = Scores(np.full((len(self.header.classes), 1, 1), NO_DATA_LOGIT, np.float32))
         return [
             replace(scores[tile], logits=scores[tile].logits - cut) if tile in scores else nothing
             for tile in tiles

@@ -1,32 +1,32 @@
 """Find the references in what users bring: masks, scribbles, a part, or numbered objects."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Labels, LazyArray
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.image import Image
-from napari_fewshot.core.labels import as_labels, classes_in
-from napari_fewshot.core.limits import MAX_CLASSES, check_plane_size
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.core.labels import as_labels, classes_in, label_dtype
+from napari_fewshot.core.limits import MAX_PLANE_PIXELS
+from napari_fewshot.core.orientation import BACKWARDS
 from napari_fewshot.core.progress import raise_if_cancelled
-from napari_fewshot.core.reference import Reference
-from napari_fewshot.core.region import load
+from napari_fewshot.core.reference import LabelledImage, Reference
+from napari_fewshot.core.region import Box, load
+from napari_fewshot.io.labels.conventions import soft_edges_guess
+from napari_fewshot.io.soft_edges import hardened
+from napari_fewshot.pipeline.numbered_objects import judge_values
+from napari_fewshot.pipeline.slides import references_in_windows
 
-LabelKind = Literal["auto", "classes", "objects", "scribbles", "part"]
+LabelKind = Literal["auto", "classes", "objects", "sparse", "scribbles", "part"]
 LABEL_KINDS: tuple[LabelKind, ...] = get_args(LabelKind)
-PARTIAL_KINDS = ("scribbles", "part")
-
-_MIN_OBJECTS = 9
-_MAX_PIECES_OF_A_FEW_OBJECTS = 1.2
-_MAX_PIECES_OF_MANY_OBJECTS = 2
-_MAX_QUARTILE_RATIO = 3
+PARTIAL_KINDS = ("sparse", "scribbles", "part")
 SCRIBBLED_BACKGROUND = 1
 
-LabelledImage = tuple[Image, LazyArray]
+_MIN_CLASSES_TO_MENTION_OBJECTS = 3
 
 
 @dataclass(frozen=True)
@@ -36,67 +36,125 @@ class ReferenceFiles:
     image: Path
     labels: Path
     kind: LabelKind = "auto"
+    class_field: str | None = None
 
 
-def find_references(pairs: Sequence[LabelledImage], kind: LabelKind = "auto") -> list[Reference]:
-    """Make a reference of each painted plane. A stack's other planes are unknown."""
+class Interpretation(NamedTuple):
+    """The references in some labelled images, and what was taken for what."""
+
+    references: Sequence[Reference]
+    class_names: Mapping[int, str] = {}
+    guesses: tuple[Guess, ...] = ()
+
+
+def find_references(
+    pairs: Sequence[LabelledImage], kind: LabelKind = "auto", names: Mapping[int, str] | None = None
+) -> Interpretation:
+    """Make a reference of each painted plane. A stack's other planes are unknown.
+
+    Values that the user has given `names` are classes, however alike they look.
+    """
     if kind not in LABEL_KINDS:
         raise FewshotError(
             f"There is no label_kind {kind!r}. Choose from: {', '.join(LABEL_KINDS)}."
         )
     references = []
-    for number, (image, labels) in enumerate(pairs, start=1):
-        painted = _painted_planes(image, labels)
+    class_names: dict[int, str] = {}
+    guesses: list[Guess] = []
+    for number, pair in enumerate(pairs, start=1):
+        if kind != "classes" and not pair.guesses:
+            pair = _with_hard_edges(pair)
+        painted = _painted_planes(pair)
         if not painted:
             raise FewshotError(
                 f"The labels of reference {number} are empty. Paint the object, or leave it out."
             )
-        references += painted
-    if kind == "auto" and _are_numbered_objects([reference.labels for reference in references]):
-        kind = "objects"
-    return [_interpret(reference, kind) for reference in references]
+        references += _with_common_labels(painted, pair.class_names, class_names)
+        guesses += pair.guesses
+    is_named = len({**class_names, **(names or {})}) > 1
+    if kind == "auto" and not is_named:
+        kind, guess = _guess_kind(references)
+        guesses += [guess] if guess else []
+    references = [_interpret(reference, kind) for reference in references]
+    if kind == "objects":
+        class_names = {1: next(iter(class_names.values()))} if len(class_names) == 1 else {}
+    return Interpretation(references, class_names, tuple(dict.fromkeys(guesses)))
 
 
-def _painted_planes(image: Image, labels: LazyArray) -> list[Reference]:
-    image.check_fits(labels)
-    check_plane_size(*image.plane_shape)
+def _with_hard_edges(pair: LabelledImage) -> LabelledImage:
+    is_plain = type(pair.labels) is np.ndarray and pair.labels.ndim == 2
+    hard = hardened(np.asarray(pair.labels)) if is_plain and not pair.class_names else None
+    return pair if hard is None else replace(pair, labels=hard, guesses=(soft_edges_guess(),))
+
+
+def _painted_planes(pair: LabelledImage) -> list[Reference]:
+    image = pair.image
+    image.check_fits(pair.labels)
     references = []
     for plane in image.planes():
         raise_if_cancelled()
-        stored = load(labels, plane.index)
+        if math.prod(image.plane_shape) > MAX_PLANE_PIXELS:
+            references += references_in_windows(plane, pair.labels)
+            continue
+        stored = load(pair.labels, plane.index)
         values = as_labels(stored)
         if values.any():
             references.append(Reference(plane, values, ~np.ma.getmaskarray(stored)))
-    return references
+    # In the patient's order, as a fit draws random samples from one plane after the other.
+    across = [way for axis, way in enumerate(image.directions) if axis not in image.plane_axes]
+    return references[::-1] if set(across) & set(BACKWARDS) else references
 
 
-def _are_numbered_objects(planes: Sequence[Labels]) -> bool:
-    """Tell many values, each in one piece. Organs are so too, but differ far more in size."""
-    count = len(classes_in(planes))
-    if count < _MIN_OBJECTS:
-        return False
-    from skimage.measure import label
+def _with_common_labels(
+    references: list[Reference], own: Mapping[int, str], common: dict[int, str]
+) -> list[Reference]:
+    """Give a named class the label that it has in earlier references, and add new names."""
+    changes = {}
+    for label, name in own.items():
+        earlier = [value for value, other in common.items() if other == name]
+        if earlier and label not in earlier and list(own.values()).count(name) == 1:
+            changes[label] = earlier[0]
+        elif not earlier and label in common:
+            changes[label] = max(*common, *own) + 1
+        common[changes.get(label, label)] = name
+    if not changes:
+        return references
+    renumbered = []
+    for reference in references:
+        labels = reference.labels.astype(label_dtype([*common, int(reference.labels.max())]))
+        for old, new in changes.items():
+            labels[reference.labels == old] = new
+        renumbered.append(replace(reference, labels=labels))
+    return renumbered
 
-    areas = np.concatenate([np.unique(plane[plane > 0], return_counts=True)[1] for plane in planes])
-    pieces = sum(label(plane, return_num=True)[1] for plane in planes)
-    if count > MAX_CLASSES:
-        return bool(pieces <= _MAX_PIECES_OF_MANY_OBJECTS * len(areas))
-    small, large = np.percentile(areas, [25, 75])
-    are_whole = pieces <= _MAX_PIECES_OF_A_FEW_OBJECTS * len(areas)
-    return bool(are_whole and large <= _MAX_QUARTILE_RATIO * small)
+
+def _guess_kind(references: Sequence[Reference]) -> tuple[LabelKind, Guess | None]:
+    verdict = judge_values(references)
+    if verdict == "unclear":
+        raise FewshotError(
+            "The labels' three values look alike, so they may be three objects of one class or "
+            "three classes. Say which with the label kind: objects, or classes."
+        )
+    count = len(classes_in(reference.labels for reference in references))
+    if verdict == "objects":
+        text = f"The {count} values look alike, and number the objects of one class"
+        return "objects", Guess(text, "label_kind", "classes")
+    if count >= _MIN_CLASSES_TO_MENTION_OBJECTS:
+        return "classes", Guess("Each value is a class", "label_kind", "objects")
+    return "classes", None
 
 
 def _interpret(reference: Reference, kind: LabelKind) -> Reference:
     labels = reference.labels
     if kind == "objects":
         return replace(reference, labels=(labels > 0).astype(np.uint8))
+    if kind == "sparse":
+        return replace(reference, known=reference.known & (labels > 0))
     if kind == "scribbles":
         classes = np.where(labels == SCRIBBLED_BACKGROUND, 0, labels)
         return replace(reference, labels=classes, known=reference.known & (labels > 0))
     if kind == "part":
-        rows = np.flatnonzero(labels.any(axis=1))
-        columns = np.flatnonzero(labels.any(axis=0))
         in_part = np.zeros_like(reference.known)
-        in_part[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1] = True
+        in_part[Box.around(labels > 0).slices] = True
         return replace(reference, known=reference.known & in_part)
     return reference

@@ -12,7 +12,8 @@ from napari_fewshot.core.prediction import Prediction
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.region import BLOCK_SIDE, Region
 from napari_fewshot.pipeline.executor import Executor
-from napari_fewshot.pipeline.predictor import Task
+from napari_fewshot.pipeline.predictor import Task, Viewing
+from napari_fewshot.pipeline.reslicing import Resliced
 
 
 class Pipeline:
@@ -20,17 +21,26 @@ class Pipeline:
 
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
-        self._tile_shapes: dict[Image, PlaneShape | None] = {}
+        self._viewings: dict[Image, Viewing] = {}
+        self._resliced: tuple[Image, Resliced] | None = None
+
+    def viewing(self, image: Image) -> Viewing:
+        """Return an image's tiles and its contrast. They are chosen once for each image."""
+        if image not in self._viewings:
+            self._viewings[image] = self._executor.viewing(image)
+        return self._viewings[image]
+
+    def assume_viewing(self, image: Image, viewing: Viewing) -> None:
+        """Take over a choice that was made for a larger image, of which this is a part."""
+        self._viewings[image] = viewing
 
     def tile_shape(self, image: Image) -> PlaneShape | None:
-        """Return the size of an image's tiles, or None. It is chosen once for each image."""
-        if image not in self._tile_shapes:
-            self._tile_shapes[image] = self._executor.tile_shape(image)
-        return self._tile_shapes[image]
+        """Return the size of the tiles in which an image's own planes are seen, or None."""
+        return self.viewing(image).tile_shape if self.as_seen(image) is image else None
 
-    def assume_tile_shape(self, image: Image, tile_shape: PlaneShape | None) -> None:
-        """Take over a choice that was made for a larger image, of which this is a part."""
-        self._tile_shapes[image] = tile_shape
+    def as_seen(self, image: Image) -> Image:
+        """Return a volume cut into planes like the references', if its own are not."""
+        return image.in_section(self._executor.predictor.header.section)
 
     def split(self, region: Region) -> list[Region]:
         """List the units of work that cover a region: its blocks, or its plane if seen whole."""
@@ -43,14 +53,18 @@ class Pipeline:
 
     def plan(self, units: Iterable[Region]) -> Iterator[Task]:
         """Group units into tasks. Each is taken only when needed, so the order may still change."""
-        for tile_shape, alike in groupby(units, key=lambda unit: self.tile_shape(unit.image)):
-            size = self._executor.task_size(tile_shape)
+        for viewing, alike in groupby(units, key=lambda unit: self.viewing(unit.image)):
+            size = self._executor.task_size(viewing.tile_shape)
             while regions := tuple(islice(alike, size.regions)):
-                yield Task(regions, tile_shape)
+                yield Task(regions, viewing)
 
     def run(self, units: Iterable[Region]) -> Iterator[Prediction]:
         """Yield the prediction of each unit that `split` gave."""
-        return self._executor.run(self.plan(units))
+        for is_direct, alike in groupby(units, key=lambda it: self.as_seen(it.image) is it.image):
+            if is_direct:
+                yield from self._executor.run(self.plan(alike))
+            else:
+                yield from map(self._from_other_planes, alike)
 
     def units_of(self, image: Image) -> list[Region]:
         """List the units of work of a whole image."""
@@ -75,6 +89,17 @@ class Pipeline:
                 part = prediction.labels[shared.relative_to(box).slices]
                 labels[shared.relative_to(region.box).slices] = part
         return labels
+
+    def _from_other_planes(self, plane: Region) -> Prediction:
+        """Segment a whole volume in the references' planes, once, and cut its own from that."""
+        if self._resliced is None or self._resliced[0] is not plane.image:
+            units = self.units_of(self.as_seen(plane.image))
+            resliced = Resliced(plane.image.shape, self._executor.predictor.header.classes)
+            for done, prediction in enumerate(self.run(units), start=1):
+                resliced.add(prediction)
+                report(progress_title(units), done, len(units))
+            self._resliced = (plane.image, resliced)
+        return self._resliced[1].prediction(plane)
 
 
 def progress_title(units: Sequence[Region]) -> str:

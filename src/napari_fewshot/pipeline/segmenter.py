@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
-from napari_fewshot.core.arrays import LazyArray
+from napari_fewshot.core.arrays import LazyArray, RGBImage
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.region import is_dask
@@ -21,14 +22,13 @@ from napari_fewshot.io.arguments import (
     with_pixel_size,
 )
 from napari_fewshot.methods.settings import bad_option
+from napari_fewshot.pipeline.calibration import channel_count
 from napari_fewshot.pipeline.executor import InProcess
 from napari_fewshot.pipeline.header import Header
 from napari_fewshot.pipeline.predictor import Predictor
 from napari_fewshot.pipeline.references import ReferenceFiles
 from napari_fewshot.pipeline.run import Pipeline
-
-_PICTURE_CHANNELS = {1, 3, 4}
-"""Grey, RGB and RGBA can stand in for one another."""
+from napari_fewshot.pipeline.summary import summarise
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,7 +50,12 @@ class Segmenter:
 
     def __repr__(self) -> str:
         preset = self.settings["preset"]
-        return f"<Segmenter {self.method} ({preset}), classes {self.classes}, on {self.device}>"
+        return f"<Segmenter {self.method} ({preset}) on {self.device}: {self.summary}>"
+
+    @property
+    def summary(self) -> str:
+        """What the fit took for what. A second line lists its guesses, and how to overrule them."""
+        return summarise(self.predictor.header)
 
     @property
     def method(self) -> str:
@@ -103,8 +108,8 @@ class Segmenter:
         image : array or path
             An array is (..., height, width), with or without an axis of channels.
         channel_axis : int, None or "auto"
-            An array's axis of channels. None for no channels; "auto" for where the references
-            had them.
+            The axis of channels. None for no channels; "auto" for where the file says, or else
+            where the references had them.
         pixel_size : float or (height, width), optional
             In the unit that `fit` was given. With both known, the image is seen at the
             references' scale.
@@ -122,16 +127,46 @@ class Segmenter:
         >>> fit([(stack, labels)]).predict(stack[1:3]).shape
         (2, 256, 256)
         """
-        opened = as_image_or_array(image)
-        if not isinstance(opened, Image):
-            opened = self._name_axes(opened, channel_axis)
-        opened = with_pixel_size(opened, pixel_size)
-        self.check(opened)
+        opened = self._open(image, channel_axis, pixel_size)
         if is_dask(opened.array):
             from napari_fewshot.pipeline.lazy import predict_lazily
 
             return predict_lazily(self.predictor, opened)
         return self.pipeline().label_image(opened)
+
+    def picture(
+        self,
+        image: ImageLike,
+        *,
+        channel_axis: ChannelAxis = "auto",
+        pixel_size: PixelSizeLike = None,
+    ) -> RGBImage:
+        """Return an image with the contrast and the colours in which the network sees it.
+
+        Parameters
+        ----------
+        image, channel_axis, pixel_size
+            As for `predict`.
+
+        Returns
+        -------
+        picture : array of uint8
+            Of the labels' shape, with a last axis of red, green and blue. Padding is black.
+
+        Examples
+        --------
+        >>> from napari_fewshot import fit
+        >>> from napari_fewshot.sample import coins
+        >>> stack, labels = coins()
+        >>> fit([(stack, labels)]).picture(stack[1]).shape
+        (256, 256, 3)
+        """
+        pipeline = self.pipeline()
+        seen = pipeline.as_seen(self._open(image, channel_axis, pixel_size))
+        picture = np.zeros((*seen.shape, 3), np.uint8)
+        for plane in seen.planes():
+            picture[plane.index] = pipeline.viewing(seen).view.picture(plane)
+        return picture
 
     def adjusted(
         self, *, threshold: float | None = None, class_names: Mapping[int, str] | None = None
@@ -191,28 +226,52 @@ class Segmenter:
 
     def check(self, image: Image) -> None:
         """Raise if an image's channels cannot be those of the references."""
-        expected = self.predictor.header.channels
-        hint = " If these are planes, its file names their axis wrongly." if expected == 1 else ""
-        check_channels(image, expected, hint)
-        image.check_has_channels(self.predictor.settings.channels)
-
-    def _name_axes(self, array: LazyArray, channel_axis: ChannelAxis) -> Image:
-        if channel_axis != "auto":
-            return Image.from_array(array, channel_axis)
         header = self.predictor.header
-        ndim = len(array.shape)
-        if header.channel_axis is None or ndim < 3:
-            return Image.from_array(array)
-        image = Image.from_array(array, max(header.channel_axis, -ndim))
+        image.check_has_channels(self.predictor.settings.channels)
+        if self._fits(image):
+            return
         hint = " If its channels are on another axis, or it has none, say so with channel_axis."
-        check_channels(image, header.channels, hint)
-        return image
-
-
-def check_channels(image: Image, expected: int, hint: str = "") -> None:
-    """Raise unless an image has the expected channels, or ones that can stand in for them."""
-    if image.channels != expected and not {image.channels, expected} <= _PICTURE_CHANNELS:
+        if image.source and image.source.set_name:
+            hint = " To segment its files one by one, name them in place of their folder."
         raise FewshotError(
             f"An image of shape {tuple(image.array.shape)} has {image.channels} channels, "
-            f"but the references have {expected}.{hint}"
+            f"but the references have {header.channels}.{hint}"
         )
+
+    def with_axes(self, image: Image, channel_axis: ChannelAxis = "auto") -> Image:
+        """Put an image's channels where the user says or, if nothing does, as in the references."""
+        if channel_axis != "auto":
+            return image.with_channel_axis(channel_axis)
+        if not image.has_guessed_axes:
+            return image
+        expected = self.predictor.header.channels
+        if expected == 1 or image.channels == expected:
+            return image
+        usual = self._usual_channel_axis(image.array)
+        is_there = usual is not None and image.array.shape[usual] == expected
+        return image.with_channel_axis(usual) if is_there else image
+
+    def _fits(self, image: Image) -> bool:
+        """Grey, RGB and RGBA can stand in for one another."""
+        header = self.predictor.header
+        if image.channels == header.channels:
+            return True
+        is_rgba = image.channels == 4 and channel_count(image) == 3
+        return header.is_picture and (image.channels == 1 or image.is_rgb or is_rgba)
+
+    def _usual_channel_axis(self, array: LazyArray) -> int | None:
+        axis = self.predictor.header.channel_axis
+        ndim = len(array.shape)
+        return None if axis is None or ndim < 3 else max(axis, -ndim)
+
+    def _open(
+        self, image: ImageLike, channel_axis: ChannelAxis, pixel_size: PixelSizeLike
+    ) -> Image:
+        opened = as_image_or_array(image)
+        if isinstance(opened, Image):
+            opened = self.with_axes(opened, channel_axis)
+        else:
+            axis = self._usual_channel_axis(opened) if channel_axis == "auto" else channel_axis
+            opened = Image.from_array(opened, axis)
+        self.check(opened)
+        return with_pixel_size(opened, pixel_size)

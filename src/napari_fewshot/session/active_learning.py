@@ -9,7 +9,7 @@ from napari_fewshot.core.arrays import Floats
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.region import Region
-from napari_fewshot.features.contrast import Contrast
+from napari_fewshot.features.view import View
 from napari_fewshot.pipeline.predictor import resolve_settings
 from napari_fewshot.session.cross_validation import Estimate, Fit, cross_validate
 from napari_fewshot.session.review import FINISHED_STATES
@@ -57,14 +57,14 @@ def suggest(
     for done, region in enumerate(spread):
         report("Comparing the images", done, len(spread))
         try:
-            picture = Contrast().read(region).rgb
+            picture = View().picture(region)
         except FewshotError:  # A run will name the file.
             continue
         candidates.append(region)
         summaries.append(summarise(picture, settings, device))
     if not candidates:
         return []
-    summaries += [summarise(Contrast().read(region).rgb, settings, device) for region in labelled]
+    summaries += [summarise(View().picture(region), settings, device) for region in labelled]
     return [candidates[number] for number in _most_typical(np.array(summaries), len(candidates))]
 
 

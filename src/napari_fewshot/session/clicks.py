@@ -8,7 +8,7 @@ import numpy as np
 from napari_fewshot.core.arrays import Array, Mask
 from napari_fewshot.core.labels import upsample
 from napari_fewshot.core.region import BLOCK_SIDE, Box, Region
-from napari_fewshot.features.contrast import Contrast
+from napari_fewshot.features.view import View
 from napari_fewshot.pipeline.predictor import resolve_settings
 from napari_fewshot.store.label_map import LabelMap
 
@@ -38,7 +38,7 @@ def encode(region: Region, machine: Mapping[str, object]) -> tuple["Sam", "Embed
     from napari_fewshot.features.sam import Sam
 
     sam = Sam(_WEIGHTS, _SIDE, device, settings.cache_dir)
-    return sam, sam.encode([Contrast().read(region).rgb])[0]
+    return sam, sam.encode([View().picture(region)])[0]
 
 
 def outline(

@@ -2,18 +2,23 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.identity import signature
 from napari_fewshot.core.image import Image, Source
 from napari_fewshot.core.progress import report
-from napari_fewshot.io.reading import each_image_once, list_images, open_image, read_labels
-from napari_fewshot.pipeline.references import LabelKind, LabelledImage
+from napari_fewshot.core.reference import LabelledImage
+from napari_fewshot.io.arguments import as_pair
+from napari_fewshot.io.deferred import undeferred
+from napari_fewshot.io.labels.recognising import masks_among
+from napari_fewshot.io.reading import images_in, open_image
+from napari_fewshot.pipeline.references import LabelKind
 from napari_fewshot.store.annotation import Annotation
 from napari_fewshot.store.autosave import Autosave
 from napari_fewshot.store.layout import Layout
-from napari_fewshot.store.masks import full_image
+from napari_fewshot.store.matching import source_at
 from napari_fewshot.store.records import Choices, Entry, StoredReference
 from napari_fewshot.store.store import Store
 
@@ -39,7 +44,7 @@ class Project:
         self._entries: dict[Annotation, Entry] = {}
         self._sources: dict[Annotation, Source] = {}
 
-        sources = each_image_once(list_images(self.layout.root)) if self.layout.is_project else []
+        sources = images_in(self.layout.root) if self.layout.is_project else []
         if self.layout.is_project and not sources:
             raise FewshotError(f"There are no images in {self.layout.root}.")
         with ExitStack() as cleanup:
@@ -47,7 +52,7 @@ class Project:
             self.autosave = Autosave(self._store, complain)
             cleanup.callback(self.autosave.stop)
             self.notices += self._store.upgrade_notices
-            self._open_images(sources or self._sources_of_results())
+            self._open_images(self._without_masks(sources) or self._sources_of_results())
             for reference in self.choices.references:
                 self._open_reference(reference)
             self.choices.has_lost_states = False
@@ -82,7 +87,7 @@ class Project:
             raise FewshotError(
                 f"{entry.name} has moved or changed. Close the project, and open it again."
             )
-        return full_image(entry, annotation.image)
+        return undeferred(annotation.image)
 
     def close(self) -> None:
         """Finish saving. If that fails, raise and stay open, so that nothing is lost."""
@@ -93,14 +98,27 @@ class Project:
         """Close, even if some work is not saved."""
         self._cleanup.close()
 
+    def _without_masks(self, sources: list[Source]) -> list[Source]:
+        """Leave out the masks that lie beside their images, unless they have been worked on."""
+        sources = self._store.as_known(sources)
+        known = {entry.name for entry in self._store.entries if entry.has_mask}
+        masks = [mask for mask in masks_among(sources) if mask.name.name not in known]
+        if masks:
+            self.notices.append(
+                f"Passed over {len(masks)} taken for masks, such as {masks[0].name.name}."
+            )
+        left_out = set(masks)
+        return [source for source in sources if source not in left_out]
+
     def _sources_of_results(self) -> list[Source]:
-        paths = [self._store.path_of(entry) for entry in self._store.entries if entry.has_mask]
-        present = [path for path in paths if path and path.exists()]
-        missing = [path for path in paths if path and not path.exists()]
-        self.skipped += [
-            f"{path} is missing; segment it again where it is now." for path in missing
-        ]
-        return each_image_once(present)
+        sources = []
+        for entry in self._store.entries:
+            path = self._store.path_of(entry) if entry.has_mask else None
+            if path and path.exists():
+                sources.append(source_at(path, entry))
+            elif path:
+                self.skipped.append(f"{path} is missing; segment it again where it is now.")
+        return sources
 
     def _open_images(self, sources: list[Source]) -> None:
         names = {entry.id: entry.name for entry in self._store.entries}
@@ -147,10 +165,18 @@ class Project:
                 image = open_image(path)
                 if image.identity != reference.identity:
                     raise FewshotError(f"{path} has changed.")
-            labels = read_labels(reference.labels.find(folder))
-            image.check_fits(labels)
+            pair = as_pair(
+                undeferred(image),
+                reference.labels.find(folder),
+                class_names=self.choices.class_names,
+                class_field=reference.class_field,
+                is_literal=reference.kind == "classes",
+            )
+            pair.image.check_fits(pair.labels)
         except FewshotError as error:
             self.notices.append(f"A reference is left out. {error}")
         else:
-            self.references.append((image, labels))
+            self.references.append(
+                replace(pair, image=image) if pair.image.shape == image.shape else pair
+            )
             self.label_kind = reference.kind

@@ -13,7 +13,7 @@ from napari_fewshot.core.region import Region
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
 from napari_fewshot.methods.settings import Settings
 from napari_fewshot.pipeline.fitting import fit_references, load
-from napari_fewshot.pipeline.references import SCRIBBLED_BACKGROUND, LabelKind, LabelledImage
+from napari_fewshot.pipeline.references import SCRIBBLED_BACKGROUND, LabelKind
 from napari_fewshot.pipeline.segmenter import Segmenter
 from napari_fewshot.session.active_learning import prepare_advice
 from napari_fewshot.session.cross_validation import Estimate, Fit
@@ -21,7 +21,7 @@ from napari_fewshot.session.jobs import Job, JobQueue
 from napari_fewshot.session.prediction_run import PredictionRun, Segmented
 from napari_fewshot.session.project import Project
 from napari_fewshot.session.review import ReviewItem, review_order, step_through
-from napari_fewshot.session.training_set import TrainingSet
+from napari_fewshot.session.training_set import Given, TrainingSet
 from napari_fewshot.store.annotation import Annotation
 
 DEFAULT_THRESHOLD = 0.5
@@ -54,7 +54,7 @@ class Session:
         # The user's choices.
         self.method = DEFAULT_METHOD
         self.options: dict[str, object] = {}
-        self.references: Sequence[LabelledImage] = ()
+        self.references: Sequence[Given] = ()
         self.label_kind: LabelKind = "auto"
         self.targets: Sequence[Annotation] = ()
         self.reuses_segmenter = False
@@ -327,14 +327,19 @@ class Session:
         given = () if self.reuses_segmenter else teacher.references
         # A few strokes help the probe, but the other methods need whole objects.
         training_set = TrainingSet(
-            given, teacher.label_kind, self.annotations, with_strokes=self.learns_quickly
+            given,
+            teacher.label_kind,
+            self.class_names,
+            self.annotations,
+            with_strokes=self.learns_quickly,
         )
         method = self.method
         options = dict(self.options)
         threshold = self.threshold
 
         def fit(references: Sequence[Reference]) -> Segmenter:
-            return fit_references(references, method, options).adjusted(threshold=threshold)
+            found = training_set.interpretation._replace(references=references)
+            return fit_references(found, method, options).adjusted(threshold=threshold)
 
         return training_set, self.annotations if self.project else self.targets, fit
 
@@ -369,6 +374,8 @@ class Session:
                 self.is_segmenter_loaded = False
                 self._is_fit_current = self._has_fitted_here = True
             self._remember(classes=result.classes)
+            if names := result.class_names.keys() - self.class_names.keys():
+                self.name_classes({label: result.class_names[label] for label in names})
             self.state_changed.emit()
         elif isinstance(result, Estimate):
             self._take_advice(result)

@@ -1,22 +1,25 @@
 """What a refit learns from: the user's references, what is accepted, and the latest strokes."""
 
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from napari_fewshot.core.arrays import PlaneShape
 from napari_fewshot.core.labels import classes_in
-from napari_fewshot.core.reference import Reference
+from napari_fewshot.core.reference import LabelledImage, Reference
 from napari_fewshot.core.region import Region
-from napari_fewshot.pipeline.references import LabelKind, LabelledImage, find_references
+from napari_fewshot.pipeline.references import Interpretation, LabelKind, find_references
 from napari_fewshot.store.annotation import Annotation
 from napari_fewshot.store.blocks import Block
 from napari_fewshot.store.label_map import LabelMap
 
 MAX_ACCEPTED = 12
 MAX_EDITED = 4
+
+Given = LabelledImage | Callable[[], LabelledImage]
+"""A reference, or the work of reading one, which is left to the worker thread."""
 
 
 class _Unit(NamedTuple):
@@ -35,14 +38,16 @@ class TrainingSet:
 
     def __init__(
         self,
-        given: Sequence[LabelledImage],
+        given: Sequence[Given],
         kind: LabelKind,
+        class_names: Mapping[int, str],
         annotations: Iterable[Annotation],
         *,
         with_strokes: bool,
     ) -> None:
         self._given = given
         self._kind = kind
+        self._class_names = dict(class_names)
         self._accepted: list[_Unit] = []
         edited: list[_Unit] = []
         for annotation in annotations:
@@ -60,10 +65,16 @@ class TrainingSet:
         edited.sort(key=lambda unit: unit.time)
         self._edited = edited[-MAX_EDITED:] if with_strokes else []
 
+    @cached_property
+    def interpretation(self) -> Interpretation:
+        """The user's own references, and what was taken for what."""
+        pairs = [pair() if callable(pair) else pair for pair in self._given]
+        return find_references(pairs, self._kind, self._class_names)
+
     def given_references(self) -> list[Reference]:
         """List the user's own references, but for those that they have since corrected."""
         accepted = {unit.region for unit in self._accepted}
-        references = find_references(self._given, self._kind)
+        references = self.interpretation.references
         return [reference for reference in references if reference.region not in accepted]
 
     def corrections(self) -> list[Reference]:
@@ -95,7 +106,7 @@ def _reference(unit: _Unit) -> Reference:
     values = np.where(known, labels.labels(region), 0)
     is_first_label = labels.doubt(unit.region) is None and labels.state(unit.region) == "accepted"
     tile_shape = None if is_first_label else labels.tile_shape or region.shape
-    return Reference(region, values, known, tile_shape)
+    return Reference(region, values, known, tile_shape, is_correction=True)
 
 
 def _classes_of(unit: _Unit) -> set[int]:

@@ -12,7 +12,10 @@ from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import as_labels, classes_in, label_dtype
 from napari_fewshot.core.region import Region
 from napari_fewshot.io.colours import colour_code, colours_to_labels, palette
+from napari_fewshot.io.deferred import undeferred
 from napari_fewshot.io.file_array import reading
+from napari_fewshot.io.formats.volumes import affine_of
+from napari_fewshot.io.labels.placing import is_on_map, placed_mask
 from napari_fewshot.io.reading import open_image
 from napari_fewshot.store.annotation import Annotation
 from napari_fewshot.store.blocks import PackedPrediction
@@ -27,6 +30,8 @@ def take_in(
     """Give an annotation a file's labels. A correction is accepted; any other file is only kept."""
     path = mask.file.path
     stored = open_image(path, as_labels=True)
+    if mask.plane is None and (affine_of(stored) is not None or is_on_map(stored)):
+        stored = _on_the_grid_of(annotation.image, stored, path)
     expected = mask.plane.shape if mask.plane else annotation.image.shape
     if stored.shape != expected:
         raise FewshotError(f"{path} has shape {stored.shape}, but its image has {expected}.")
@@ -94,6 +99,14 @@ def renumbered(values: Array, aliases: dict[int, int]) -> Array:
     for value, label in aliases.items():
         labels[values == value] = label
     return labels
+
+
+def _on_the_grid_of(image: Image, mask: Image, path: Path) -> Image:
+    """Place a mask by its header, as an editor may have saved it cropped or in another order."""
+    labels = placed_mask(undeferred(image), mask, path).labels
+    if tuple(labels.shape) != image.shape:
+        return mask
+    return Image((labels,), image.label_axes)
 
 
 def _read(path: Path, stored: Image, unit: Region, position: tuple[int, ...] | None) -> Labels:

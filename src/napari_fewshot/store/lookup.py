@@ -6,11 +6,12 @@ from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Source
+from napari_fewshot.io.labels.recognising import image_stem_in
 from napari_fewshot.io.reading import list_images, stem_of
 from napari_fewshot.store.database import Database
 from napari_fewshot.store.layout import PROJECT_FOLDER, Layout, unique_stems
-from napari_fewshot.store.matching import match_entries
-from napari_fewshot.store.records import Choices, Entry
+from napari_fewshot.store.matching import as_known, match_entries
+from napari_fewshot.store.records import Choices, Entry, canonical
 
 
 class MaskFinder:
@@ -19,9 +20,12 @@ class MaskFinder:
     def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
         self._folder = folder
         self._by_stem: dict[str, list[Path]] = {}
+        self._named_after: dict[str, list[Path]] = {}
+        images = {canonical(file) for source in sources for file in source.files}
         for mask in list_images(folder):
-            self._by_stem.setdefault(stem_of(mask), []).append(mask)
-        self._stems = unique_stems([source.path for source in sources], {})
+            if canonical(mask) not in images:
+                self._by_stem.setdefault(stem_of(mask), []).append(mask)
+                self._named_after.setdefault(image_stem_in(mask) or "", []).append(mask)
 
         is_project = folder.resolve().parent.name == PROJECT_FOLDER
         layout = Layout(folder.resolve().parents[1] if is_project else folder, is_project)
@@ -32,12 +36,24 @@ class MaskFinder:
             self.classes = Choices.read(layout.choices).classes
             with closing(Database(layout.database, read_only=True)) as database:
                 entries = [] if database.is_new else database.entries()
-        self._entries = match_entries(sources, entries, layout.folder).entries if entries else {}
+        sources = as_known(sources, entries, layout.folder)
+        self.sources = [part for source in sources for part in self._apart_if_masked_so(source)]
+        """The images. A series whose slices have a mask each is taken apart."""
+        self._stems = unique_stems([source.name for source in self.sources], {})
+        self._entries = (
+            match_entries(self.sources, entries, layout.folder).entries if entries else {}
+        )
         self._owners = {entry.mask_stem: entry.name for entry in entries}
 
-    def find(self, image: Path) -> Path:
+    @property
+    def is_empty(self) -> bool:
+        """Whether no file is named like any of the images."""
+        return not set(self._stems.values()) & (self._by_stem.keys() | self._named_after.keys())
+
+    def find(self, source: Source) -> Path:
         """Return an image's mask, or raise if it has none or several."""
-        entry = self._entries.get(image)
+        entry = self._entries.get(source.path)
+        image = source.name
         if entry and entry.mask_stem:
             stem = entry.mask_stem
         else:
@@ -47,7 +63,12 @@ class MaskFinder:
                     f"{self._by_stem[stem][0]} was made for {self._owners[stem]}, "
                     "whose content was not this image's."
                 )
-        found = self._by_stem.get(stem, [])
+        found = self._by_stem.get(stem) or self._named_after.get(stem, [])
         if len(found) != 1:
             raise FewshotError(f"{self._folder} has {len(found) or 'no'} masks named {stem}.")
         return found[0]
+
+    def _apart_if_masked_so(self, source: Source) -> list[Source]:
+        has_own_mask = stem_of(source.name) in self._by_stem
+        is_by_file = not has_own_mask and any(stem_of(it) in self._by_stem for it in source.files)
+        return source.apart() if is_by_file else [source]

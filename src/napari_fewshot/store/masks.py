@@ -5,10 +5,9 @@ from functools import partial
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import label_dtype
 from napari_fewshot.io.atomic import remove
-from napari_fewshot.io.deferred import open_cached
+from napari_fewshot.io.deferred import undeferred
 from napari_fewshot.io.reading import stem_of
 from napari_fewshot.io.writing import draft_labels
 from napari_fewshot.store.annotation import Annotation
@@ -54,7 +53,7 @@ class Masks:
             version = labels.version(mask.plane)
             is_wanted = has_labels or self._provenance.made_from(mask.file) is not None
             if is_wanted and not self._is_current(mask, version):
-                draft = partial(_draft, entry, labels, mask, classes)
+                draft = partial(_draft, labels, mask, classes)
                 if aside := self._provenance.write(mask.file, version, draft):
                     notify(f"Another program changed {mask.file.path.name}. See {aside.name}.")
                 has_written = True
@@ -128,16 +127,9 @@ class Masks:
         return self._provenance.made_from(mask.file) == version
 
 
-def full_image(entry: Entry, image: Image) -> Image:
-    """Open the file of an entry's deferred image, for its geometry and its own arrays."""
-    return open_cached(image.source.path, entry.signature) if image.source else image
-
-
-def _draft(
-    entry: Entry, labels: LabelMap, mask: MaskFile, classes: Sequence[int], path: Path
-) -> None:
+def _draft(labels: LabelMap, mask: MaskFile, classes: Sequence[int], path: Path) -> None:
     if mask.plane:
         draft_labels(path, labels.labels(mask.plane))
         return
     array = BlockArray(labels, label_dtype([*classes, labels.highest]))
-    draft_labels(path, array, None if path.suffix == ".png" else full_image(entry, labels.image))
+    draft_labels(path, array, None if path.suffix == ".png" else undeferred(labels.image))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from napari_fewshot.core.identity import content_digest, signature
 from napari_fewshot.core.image import Source
 from napari_fewshot.core.progress import report
-from napari_fewshot.io.reading import source_of
+from napari_fewshot.io.reading import images_in, source_of
 from napari_fewshot.store.records import Entry, canonical
 
 
@@ -69,6 +69,28 @@ def match_entries(sources: Sequence[Source], entries: Sequence[Entry], folder: P
     return matches
 
 
+def as_known(sources: Sequence[Source], entries: Sequence[Entry], folder: Path) -> list[Source]:
+    """Take apart each set whose files a store has as images of their own, so their work stays."""
+    singles = {
+        entry.location.find(folder)
+        for entry in entries
+        if entry.location and entry.has_mask and not entry.is_set
+    }
+    known = []
+    for source in sources:
+        count = sum(canonical(file) in singles for file in source.files) if source.set_name else 0
+        known += source.apart() if count else [source]
+    return known
+
+
+def source_at(path: Path, entry: Entry) -> Source:
+    """Find the files of an entry's image, which begins at `path`."""
+    if entry.is_set and path.parent.is_dir():
+        sets = (source for source in images_in(path.parent) if source.set_name)
+        return next((source for source in sets if path in source.files), source_of(path))
+    return source_of(path)
+
+
 def _content(source: Source, entry: Entry | None) -> Content:
     """Read an image's files only if they were touched since `entry` was made."""
     present = signature(source.files)
@@ -80,6 +102,6 @@ def _content(source: Source, entry: Entry | None) -> Content:
 def _has_left(entry: Entry, place: Path | None) -> bool:
     """Tell an image that was moved from one that was copied."""
     try:
-        return place is None or _content(source_of(place), entry).identity != entry.identity
+        return place is None or _content(source_at(place, entry), entry).identity != entry.identity
     except OSError:
         return True

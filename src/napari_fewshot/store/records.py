@@ -64,6 +64,8 @@ class Entry(BaseModel):
     """None once another image has taken its place. Its labels then wait for it to come back."""
     name: str
     """Its path as the user gave it."""
+    is_set: bool = False
+    """Whether it is a series or a scene of several files. `location` is then the first one's."""
     identity: str = ""
     """A checksum of its content. Empty until it has been seen."""
     signature: str = ""
@@ -87,6 +89,7 @@ class StoredReference(BaseModel, frozen=True):
     """Of the image, as another may take its name."""
     labels: Location
     kind: LabelKind = "auto"
+    class_field: str | None = None
 
 
 class Choices(BaseModel):

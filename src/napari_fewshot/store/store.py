@@ -1,15 +1,22 @@
 """A folder that keeps the work on many images: a run's results, or a project."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.identity import signature
 from napari_fewshot.core.image import Image, Source
 from napari_fewshot.core.region import Region
-from napari_fewshot.io.deferred import ImageHeader, deferred_image, open_cached
+from napari_fewshot.io.deferred import (
+    READERS_REVISION,
+    FileVersion,
+    ImageHeader,
+    deferred_image,
+    open_cached,
+)
 from napari_fewshot.io.reading import mask_suffix, peek_image
 from napari_fewshot.store import format_1
 from napari_fewshot.store.annotation import Annotation
@@ -19,7 +26,7 @@ from napari_fewshot.store.label_map import LabelMap
 from napari_fewshot.store.layout import Layout
 from napari_fewshot.store.locking import lock_store
 from napari_fewshot.store.masks import Masks
-from napari_fewshot.store.matching import Matches, match_entries
+from napari_fewshot.store.matching import Matches, as_known, match_entries, source_at
 from napari_fewshot.store.provenance import Provenance
 from napari_fewshot.store.records import LOST, Choices, Entry, Location, canonical
 
@@ -44,10 +51,15 @@ class Store:
     def __init__(self, layout: Layout, sources: Sequence[Source] = ()) -> None:
         """`sources` are the images at hand, among which an earlier format may find its own."""
         self.layout = layout
+        self.name_axes: Callable[[Image], Image] = lambda image: image
+        """A run sets this, to say where an image that has no labels yet has its channels."""
+        self._sources: dict[int, Source] = {}
+        self._linked: set[int] = set()
         with ExitStack() as cleanup:
             cleanup.callback(lock_store(layout).release)
             self.choices = Choices.read(layout.choices)
-            self.upgrade_notices = format_1.upgrade(layout, self.choices, sources)
+            files = [file for source in sources for file in source.apart()]
+            self.upgrade_notices = format_1.upgrade(layout, self.choices, files)
             self.database = Database(layout.database)
             cleanup.callback(self.database.close)
             self.provenance = Provenance(self.database)
@@ -76,12 +88,27 @@ class Store:
         """Return where an entry's image is, or None if another has taken its place."""
         return entry.location.find(self.layout.folder) if entry.location else None
 
+    def source_of(self, entry: Entry) -> Source:
+        """Return the files of an entry's image, spelled as the user did if they are still there."""
+        if entry.id not in self._sources:
+            path = Path(entry.name)
+            place = self.path_of(entry)
+            if place and place != canonical(path):
+                path = place
+            self._sources[entry.id] = source_at(path, entry)
+        return self._sources[entry.id]
+
+    def as_known(self, sources: Sequence[Source]) -> list[Source]:
+        """Take apart each set whose files have labels of their own here."""
+        return as_known(sources, self.entries, self.layout.folder)
+
     def link(self, sources: Sequence[Source]) -> Links:
         """Find or make each image's entry. Labels follow an image's content, not its name."""
         self._look_at_unseen_images()
         matches = match_entries(sources, self.entries, self.layout.folder)
         links = Links(failures=dict(matches.unreadable))
-        self._release_names(matches, links)
+        by_path = {source.path: source for source in sources}
+        self._release_names(matches, by_path, links)
         next_id = max((entry.id for entry in self.entries), default=0) + 1
         for path, content in matches.contents.items():
             entry = matches.entries.get(path)
@@ -90,14 +117,21 @@ class Store:
                 self.entries.append(entry)
                 next_id += 1
             entry.location = Location.of(path, self.layout.folder)
-            entry.name = path.name if self.layout.is_project else str(path)
+            source = self._sources[entry.id] = by_path[path]
+            entry.name = source.name.name if self.layout.is_project else str(source.name)
+            self._linked.add(entry.id)
+            entry.is_set = source.set_name is not None
             entry.identity, entry.signature = content
             links.entries[path] = entry
-        unnamed = [path for path, entry in links.entries.items() if not entry.mask_stem]
+        unnamed = {
+            by_path[path].name: entry
+            for path, entry in links.entries.items()
+            if not entry.mask_stem
+        }
         named = [entry for entry in self.entries if entry.mask_stem]
         taken = {place: entry.mask_stem for entry in named if (place := self.path_of(entry))}
-        for path, stem in self.layout.mask_stems(unnamed, taken).items():
-            links.entries[path].mask_stem = stem
+        for name, stem in self.layout.mask_stems(list(unnamed), taken).items():
+            unnamed[name].mask_stem = stem
         self.database.save_entries([*matches.displaced.values(), *links.entries.values()])
         return links
 
@@ -109,7 +143,7 @@ class Store:
             # Deleting a result is the way to ask for a new one.
             entry.has_mask = False
             entry.segmented_by = entry.mask_suffix = ""
-            entry.summary = entry.tile_shape = None
+            entry.summary = entry.tile_shape = entry.header = None
             self.database.forget_labels(entry)
             image = self._image(entry)
         annotation = self._load(entry, image)
@@ -136,26 +170,30 @@ class Store:
             path = None if entry.identity else self.path_of(entry)
             if path and entry.header:
                 with suppress(FewshotError):
-                    image = peek_image(path)
+                    image = peek_image(path, as_stored=True)
                     if image.shape == self._image(entry).shape:
-                        entry.header = ImageHeader.of(image)
+                        entry.header = ImageHeader.of(image, as_stored=True)
                     else:
                         entry.identity = LOST
 
     def _image(self, entry: Entry) -> Image:
         """Return an entry's image, whose file is opened now only if it is new."""
-        path = Path(entry.name)  # So that an error names it as the user did.
-        place = self.path_of(entry)
-        if place and place != canonical(path):
-            path = place
-        if entry.header is None:
+        source = self.source_of(entry)
+        is_run = not self.layout.is_project
+        if entry.header and entry.header.revision < READERS_REVISION:
+            _describe_again(entry, source)
+        is_untouched = is_run and not (entry.has_mask or entry.segmented_by)
+        if entry.header is None or (is_untouched and entry.id in self._linked):
             # A run is about to read the pixels, while a project only lists them.
-            is_run = not self.layout.is_project
-            opened = open_cached(path, entry.signature) if is_run else peek_image(path)
-            entry.header = ImageHeader.of(opened)
-        image = deferred_image(Source(path, (path,)), entry.signature, entry.header)
+            if is_run or source.set_name:
+                opened = open_cached(FileVersion(source, entry.signature))
+            else:
+                opened = peek_image(source.path)
+            entry.header = ImageHeader.of(self.name_axes(opened))
+            entry.mask_suffix = "" if is_run else entry.mask_suffix
+        image = deferred_image(source, entry.signature, entry.header)
         if not entry.mask_suffix:
-            entry.mask_suffix = mask_suffix(image, path)
+            entry.mask_suffix = mask_suffix(image, source.path)
             if (
                 entry.mask_suffix == ".png"
                 and max(self.choices.classes, default=0) > _MAX_PNG_LABEL
@@ -167,17 +205,19 @@ class Store:
         name = entry.name if self.layout.is_project else entry.mask_stem
         return Annotation(name, image, self.database.blocks(entry), entry.tile_shape)
 
-    def _release_names(self, matches: Matches, links: Links) -> None:
+    def _release_names(
+        self, matches: Matches, sources: Mapping[Path, Source], links: Links
+    ) -> None:
         """Clear away the masks of images that were renamed or replaced, to free their names."""
         for path, entry in matches.displaced.items():
             kept = self._release(entry, is_renamed=False)
             entry.location = None
-            links.notices[path] = f"{path.name} is not the image that it was."
+            links.notices[path] = f"{sources[path].name.name} is not the image that it was."
             if kept:
                 links.notices[path] += f" The corrected mask of the earlier one is now {kept[0]}."
         present = set(map(canonical, matches.contents))
         for path, entry in matches.entries.items():
-            if Path(entry.name).name == path.name:
+            if Path(entry.name).name == sources[path].name.name:
                 continue
             # If another image has the old name now, a changed mask there may be that one's.
             if entry.header and entry.mask_stem and self.path_of(entry) not in present:
@@ -193,3 +233,12 @@ class Store:
             kept = self.masks.release(entry, labels, is_renamed=is_renamed)
         entry.mask_stem = ""
         return kept
+
+
+def _describe_again(entry: Entry, source: Source) -> None:
+    """Bring an earlier release's header up to date. Its labels lie on the file as it is stored."""
+    assert entry.header is not None
+    entry.header = entry.header.model_copy(update={"as_stored": True})
+    with suppress(FewshotError, OSError):
+        if signature(source.files) == entry.signature:
+            entry.header = ImageHeader.of(peek_image(source.path, as_stored=True), as_stored=True)

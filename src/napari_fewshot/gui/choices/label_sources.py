@@ -1,18 +1,26 @@
 """The layers that can be a reference's labels: labels, shapes, and masks opened as images."""
 
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
 import numpy as np
-import PIL.Image
 from napari import Viewer
-from napari.layers import Image, Labels, Layer, Shapes
+from napari.layers import Image as ImageLayer
+from napari.layers import Labels, Layer, Shapes
 
 from napari_fewshot.core.arrays import LazyArray
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.gui.layers import RESULT_MARK, full_resolution, shape_of, source_of
-from napari_fewshot.io.colours import colours_to_labels, jpeg_to_mask
-from napari_fewshot.io.formats import named_suffix
+from napari_fewshot.core.image import Image
+from napari_fewshot.core.reference import LabelledImage
+from napari_fewshot.gui.choices.label_files import mask_file_of, prepare_reading
+from napari_fewshot.gui.layer_files import LayerFile, file_of
+from napari_fewshot.gui.layers import OUTLINES, RESULT_MARK, full_resolution, shape_of
+from napari_fewshot.io.colours import colours_to_labels
+from napari_fewshot.io.labels.recognising import looks_like_mask
+from napari_fewshot.io.reading import open_source
+from napari_fewshot.session.training_set import Given
 
-_SAMPLED_ROWS = 24
-_MIN_SHARE_OF_EQUAL_NEIGHBOURS = 0.85
+_judged_files: WeakKeyDictionary[LayerFile, bool] = WeakKeyDictionary()
 
 
 def label_sources(viewer: Viewer) -> list[Layer]:
@@ -28,43 +36,67 @@ def has_labels(layer: Layer) -> bool:
     return not isinstance(data, np.ndarray) or bool(data.any())
 
 
-def snapshot(layer: Layer, image: Image) -> LazyArray:
-    """Copy the labels as an array over `image`, as the user may paint on while a job reads."""
+def is_partial(labels: Layer, image: ImageLayer) -> bool:
+    """Tell labels that may leave some of their image unknown, by what their file was."""
+    if OUTLINES in labels.metadata:
+        return type(labels.metadata[OUTLINES].labels) is not np.ndarray
+    return not isinstance(labels, Shapes) and shape_of(labels) != shape_of(image)
+
+
+def snapshot(layer: Layer, under: ImageLayer, image: Image, *, is_literal: bool = False) -> Given:
+    """Copy an image's labels, as the user may paint on while a job reads."""
     if isinstance(layer, Shapes):
         outlines = [
-            np.array([image.world_to_data(layer.data_to_world(corner)) for corner in shape])
+            np.array([under.world_to_data(layer.data_to_world(corner)) for corner in shape])
             for shape in layer.data
         ]
-        mask: LazyArray = (
-            Shapes(outlines, shape_type=layer.shape_type).to_labels(shape_of(image)) > 0
-        )
-        return mask
+        shapes = Shapes(outlines, shape_type=layer.shape_type)
+        return LabelledImage(image, shapes.to_labels(shape_of(under)) > 0)
     data = full_resolution(layer)
-    source = source_of(layer)
-    try:
-        if isinstance(layer, Image) and source and named_suffix(source) in (".jpg", ".jpeg"):
-            return jpeg_to_mask(np.asarray(PIL.Image.fromarray(np.asarray(data)).convert("L")))
-        if isinstance(layer, Image) and layer.rgb:
-            return colours_to_labels(np.asarray(data))
-    except FewshotError as error:
-        raise FewshotError(f"Layer '{layer.name}': {error}") from error
-    return data.copy() if isinstance(data, np.ndarray) else data
+    if isinstance(data, np.ndarray):
+        data = data.copy()
+    if OUTLINES in layer.metadata:
+        return _with_outlines(layer.metadata[OUTLINES], data, image, is_literal)
+    if mask_file_of(layer):
+        return prepare_reading(layer, data, under, image, is_literal=is_literal)
+    if isinstance(layer, ImageLayer) and layer.rgb:
+        try:
+            return LabelledImage(image, colours_to_labels(np.asarray(data)))
+        except FewshotError as error:
+            raise FewshotError(f"Layer '{layer.name}': {error}") from error
+    return LabelledImage(image, data)
+
+
+def _with_outlines(
+    read: LabelledImage, data: LazyArray, image: Image, is_literal: bool
+) -> LabelledImage:
+    """Keep what a file of polygons left unknown, but for where the user has painted since."""
+    if not isinstance(data, np.ndarray):
+        return replace(read, image=image)
+    if is_literal:
+        return LabelledImage(image, data, read.class_names)
+    if isinstance(read.labels, np.ma.MaskedArray) and read.labels.shape == data.shape:
+        data = np.ma.masked_array(data, np.ma.getmaskarray(read.labels) & (data == 0))
+    return replace(read, image=image, labels=data)
 
 
 def _holds_labels(layer: Layer) -> bool:
     if RESULT_MARK in layer.metadata:
         return isinstance(layer, Labels)
-    return isinstance(layer, Labels | Shapes) or (isinstance(layer, Image) and _is_mask(layer))
+    return isinstance(layer, Labels | Shapes) or (isinstance(layer, ImageLayer) and _is_mask(layer))
 
 
-def _is_mask(layer: Image) -> bool:
-    """Judge from a few rows: a mask has a background of 0, and its neighbours are mostly equal."""
+def _is_mask(layer: ImageLayer) -> bool:
+    """Of lazy layers, only those of our own reader are looked at, and once."""
     data = full_resolution(layer)
-    if not isinstance(data, np.ndarray):
+    try:
+        if isinstance(data, np.ndarray):
+            return looks_like_mask(Image.from_array(data, -1 if layer.rgb else None))
+        file = file_of(layer)
+        if file is None or file.blank().channels not in (1, 3):
+            return False
+        if file not in _judged_files:
+            _judged_files[file] = looks_like_mask(open_source(file.source))
+        return _judged_files[file]
+    except FewshotError:  # It is too small to be an image, or its file has gone.
         return False
-    outer_shape = shape_of(layer)[:-1]
-    numbers = np.linspace(0, np.prod(outer_shape) - 1, _SAMPLED_ROWS).astype(int)
-    rows = data[np.unravel_index(numbers, outer_shape)]
-    if rows.shape[1] < 2 or rows.min() != 0:
-        return False
-    return bool((rows[:, 1:] == rows[:, :-1]).mean() > _MIN_SHARE_OF_EQUAL_NEIGHBOURS)

@@ -15,7 +15,8 @@ class MethodChoice(QWidget):
 
     changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, *tools: QWidget) -> None:
+        """`tools` are shown with the settings."""
         super().__init__()
         self.box = QComboBox()
         self.box.setToolTip("How to learn from the references.")
@@ -27,7 +28,7 @@ class MethodChoice(QWidget):
             "Add a points layer: white for the matches, red for those that prompt SAM."
         )
         forms = [form.container.native for form in self.forms.values()]
-        fill(QVBoxLayout(self), [self.box, folded("Settings", self.show_points, *forms)])
+        fill(QVBoxLayout(self), [self.box, folded("Settings", self.show_points, *tools, *forms)])
         self.box.currentIndexChanged.connect(self._on_chosen)
         self.show_points.toggled.connect(self._on_edited)
         for form in self.forms.values():
@@ -50,6 +51,10 @@ class MethodChoice(QWidget):
             self.box.setCurrentIndex(self.box.findData(name))
             if options is not None:
                 self.forms[name].restore(options)
+
+    def set_option(self, name: str, text: str) -> None:
+        """Type a value into one of the chosen method's settings."""
+        self.forms[self.name].fields[name].value = text
 
     def set_fixed(self, is_fixed: bool) -> None:
         """Grey out the choices, while a finished segmenter is in use."""

@@ -20,8 +20,9 @@ from napari_fewshot.gui.layers import (
 )
 from napari_fewshot.gui.parts import fill
 
-_KINDS = {
+KINDS = {
     "auto": "Complete masks",
+    "sparse": "A few strokes of each class",
     "scribbles": "Scribbles, with 1 as background",
     "part": "Only a part is labelled",
     "objects": "Each value is an object",
@@ -43,7 +44,7 @@ class ReferenceRows(QWidget):
         self.kind_box.setToolTip(
             "What the labels are. A labelled part is the box around all that is painted."
         )
-        for kind, title in _KINDS.items():
+        for kind, title in KINDS.items():
             self.kind_box.addItem(title, kind)
         self.kind_box.currentIndexChanged.connect(self.changed)
         self.add_button = QPushButton("Add another reference")

@@ -1,57 +1,85 @@
-"""GeoTIFF."""
+"""Scenes, through GDAL: GeoTIFF, JPEG 2000, and pictures with a world file."""
 
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import rasterio
-from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning
 from rasterio.features import shapes
 from rasterio.io import DatasetReader, DatasetWriter
-from rasterio.warp import transform, transform_geom
+from rasterio.rpc import RPC
 
-from napari_fewshot.core.arrays import Array, Index, LazyArray
-from napari_fewshot.core.image import Image, MapGeometry, PixelSize
+from napari_fewshot.core.arrays import Array, LazyArray
+from napari_fewshot.core.geometry import MapGeometry, as_matrix
+from napari_fewshot.core.image import Image
+from napari_fewshot.core.orientation import directions_of
 from napari_fewshot.core.progress import raise_if_cancelled
+from napari_fewshot.io.alpha import is_alpha
 from napari_fewshot.io.colours import palette
-from napari_fewshot.io.file_array import FileArray
-from napari_fewshot.io.writing import STRIP_HEIGHT
+from napari_fewshot.io.file_array import FileArray, from_windows, steps_in
+from napari_fewshot.io.formats import ReadOptions
+from napari_fewshot.io.formats.world_files import crs_beside
+from napari_fewshot.io.maps import MapPlace, control_points
+from napari_fewshot.io.writing import SOFTWARE, STRIP_HEIGHT, strips
 
 _CACHE_BYTES = 64 * 2**20  # By default, GDAL keeps up to 5% of the machine's memory.
-_EARTH_CENTRED_METRES = "EPSG:4978"
-_LONGITUDE_AND_LATITUDE = "EPSG:4326"
-_NOMINAL_SIZE_TOLERANCE = 0.01
+_DRIVERS = {".jp2": "JP2OpenJPEG", ".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
+_DRIVERS |= {".bmp": "BMP", ".webp": "WEBP"}
+"""Left to choose, GDAL would follow a disguised virtual file to any other file or address."""
+_ALPHA_SAMPLE_SIDE = 512
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-def read(path: Path, as_labels: bool) -> Image:
+def read(path: Path, options: ReadOptions) -> Image:
     """Open a scene, to be read in windows. Pixels without data are masked."""
-    raster = _Raster(path, as_labels)
-    dataset = raster.dataset
-    array = FileArray(path, raster.shape, raster.dtype, raster.read)
-    overviews = [raster.overview(number) for number in range(len(dataset.overviews(1)))]
-    image = Image.from_array(array, -1)
-    image = replace(image, levels=(array, *overviews), geometry=_geometry(dataset))
-    pixel_size = _pixel_size(dataset)
+    raster = _Raster(path, options.as_labels)
+    levels = (raster.level(None), *map(raster.level, range(len(raster.dataset.overviews(1)))))
+    image = replace(Image.from_array(levels[0], -1), levels=levels)
+    return with_place(image, _geometry(path, raster.dataset))
+
+
+def placed_like(path: Path, image: Image) -> Image:
+    """Give a picture the place that its world file says."""
+    with open_dataset(path) as dataset:
+        return with_place(image, replace(_geometry(path, dataset), has_gaps=False))
+
+
+def with_place(image: Image, geometry: MapGeometry) -> Image:
+    """Give a plane a geometry, and the pixel size and the directions that follow from it."""
+    place = MapPlace(geometry)
+    image = replace(image, geometry=geometry if place.is_known or geometry.has_gaps else None)
+    if not place.is_known:
+        return image
+    origin, *neighbours = place.to_map(np.array([[0.0, 0], [0, 1], [1, 0]]))
+    image = replace(image, directions=directions_of(neighbours - origin))
+    pixel_size = place.pixel_size(image.plane_shape)
+    if pixel_size and place.crs is None:
+        note = "It has no CRS, so its coordinates are taken for metres. A .prj file gives it one."
+        image = replace(image, note=note)
     return image.with_pixel_size(pixel_size) if pixel_size else image
+
+
+def open_dataset(path: Path, **options: object) -> DatasetReader:
+    """Open a file with the one driver that its suffix names."""
+    return rasterio.open(path, driver=_DRIVERS.get(path.suffix.lower(), "GTiff"), **options)
 
 
 def write(path: Path, labels: LazyArray, image: Image, geometry: MapGeometry) -> None:
     """Write labels in a scene's place. No-data gets a value above all the classes."""
     width = image.plane_shape[1]
-    strips = image.plane().cut((STRIP_HEIGHT, width))
-    highest = max(int(labels[strip.box.slices].max()) for strip in strips)
+    parts = image.plane().cut((STRIP_HEIGHT, width))
+    highest = max(int(labels[strip.box.slices].max()) for strip in parts)
     dtype = np.min_scalar_type(highest + 1)
     with _created(path, image, geometry, dtype) as file:
-        for strip in strips:
+        for strip in parts:
             raise_if_cancelled()
             values = np.array(labels[strip.box.slices], dtype)
             if geometry.has_gaps:
@@ -61,62 +89,65 @@ def write(path: Path, labels: LazyArray, image: Image, geometry: MapGeometry) ->
             file.write(values, 1, window=((strip.box.top, strip.box.bottom), (0, width)))
 
 
-def outlines_on_the_map(path: Path) -> Iterator[tuple[dict[str, object], int]]:
-    """Yield the polygons of a mask file in longitude and latitude, with their labels."""
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.open(path) as file:
-        for polygon, value in shapes(rasterio.band(file, 1)):
-            if value not in (0, file.nodata):
-                yield transform_geom(file.crs, _LONGITUDE_AND_LATITUDE, polygon), int(value)
+def trace_in_strips(
+    labels: LazyArray, position: tuple[int, ...]
+) -> Iterator[tuple[dict[str, object], int]]:
+    """Yield a large plane's polygons in pixels. GDAL traces a file a few rows at a time."""
+    height, width = labels.shape[-2:]
+    profile = {"height": height, "width": width, "count": 1, "dtype": "int32", "bigtiff": "yes"}
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.MemoryFile() as memory:
+        with memory.open(driver="GTiff", compress="zstd", zstd_level=1, **profile) as file:
+            for (rows,) in strips((height, width)):
+                assert isinstance(rows, slice)
+                values = np.asarray(labels[*position, rows], np.int32)
+                file.write(values, 1, window=((rows.start, rows.stop), (0, width)))
+        with memory.open() as file:
+            for polygon, value in shapes(rasterio.band(file, 1)):
+                if value:
+                    yield polygon, int(value)
 
 
 class _Raster:
-    """An open GeoTIFF as (rows, columns, bands), without alpha and with a palette applied."""
+    """An open scene as (rows, columns, bands), without alpha and with a palette applied."""
 
     def __init__(self, path: Path, as_labels: bool) -> None:
-        self.dataset = dataset = rasterio.open(path, driver="GTiff")
+        self.dataset = dataset = open_dataset(path)
         self._path = path
         self._opened: dict[int | None, DatasetReader] = {None: dataset}
         self._lock = threading.Lock()
-        kinds = dataset.colorinterp
-        self._bands = [band for band, kind in enumerate(kinds, 1) if kind != ColorInterp.alpha]
+        alphas = _alpha_bands(dataset)
+        self._bands = [band for band in dataset.indexes if band not in alphas]
+        # QGIS marks a mask's background as no-data.
+        is_background = as_labels and dataset.nodata == 0
+        self._has_mask = _has_mask(dataset) and not is_background
         self._palette = None
-        self.shape = (dataset.height, dataset.width, len(self._bands))
-        self.dtype = np.dtype(dataset.dtypes[0])
-        if kinds[0] == ColorInterp.palette and not as_labels:
+        if dataset.colorinterp[0] == ColorInterp.palette and not as_labels:
             colours = [colour[:3] for colour in dataset.colormap(1).values()]
             self._palette = np.array(colours, np.uint8)
-            self.shape = (dataset.height, dataset.width, 3)
-            self.dtype = self._palette.dtype
 
-    def overview(self, number: int) -> FileArray:
-        """Return a coarser level. It keeps no file open until it is read."""
-        with self._open_overview(number) as dataset:
-            shape = (*dataset.shape, self.shape[-1])
-        return FileArray(self._path, shape, self.dtype, partial(self.read, overview=number))
+    def level(self, overview: int | None) -> FileArray:
+        """Return the scene, or one of its overviews, which keeps no file open until it is read."""
+        shape = self.dataset.shape
+        if overview is not None:
+            with open_dataset(self._path, overview_level=overview) as dataset:
+                shape = dataset.shape
+        read = partial(self._read, overview)
+        if self._palette is not None:
+            return from_windows(self._path, (*shape, 3), np.uint8, read)
+        return from_windows(self._path, (*shape, len(self._bands)), self.dataset.dtypes[0], read)
 
-    def read(self, index: Index, overview: int | None = None) -> Array:
-        """Read any part of the scene, or of one of its overviews."""
-        with self._lock:
-            if overview is not None and overview not in self._opened:
-                self._opened[overview] = self._open_overview(overview)
-        spans = [part if isinstance(part, slice) else slice(part, part + 1, 1) for part in index]
-        values = self._read_window(self._opened[overview], *spans)
-        return values[tuple(slice(None) if isinstance(part, slice) else 0 for part in index)]
-
-    def _open_overview(self, number: int) -> DatasetReader:
-        return rasterio.open(self._path, driver="GTiff", overview_level=number)
-
-    def _read_window(
-        self, dataset: DatasetReader, rows: slice, columns: slice, bands: slice
-    ) -> Array:
+    def _read(self, overview: int | None, spans: Sequence[slice]) -> Array:
+        rows, columns, bands = spans
         window = ((rows.start, rows.stop), (columns.start, columns.stop))
-        shape = tuple(len(range(span.start, span.stop, span.step)) for span in (rows, columns))
+        shape = (len(steps_in(rows)), len(steps_in(columns)))
         wanted = self._bands[bands] if self._palette is None else self._bands
         gaps = None
         with self._lock, rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
-            stored = dataset.read(wanted, window=window, out_shape=shape)
-            values: Array = np.moveaxis(stored, 0, -1)
-            if _has_mask(dataset):
+            if overview not in self._opened:
+                self._opened[overview] = open_dataset(self._path, overview_level=overview)
+            dataset = self._opened[overview]
+            values: Array = np.moveaxis(dataset.read(wanted, window=window, out_shape=shape), 0, -1)
+            if self._has_mask:
                 gaps = dataset.read_masks(self._bands, window=window, out_shape=shape) == 0
         if self._palette is not None:
             values = self._palette[values[..., 0]][..., bands]
@@ -127,39 +158,40 @@ class _Raster:
         return np.ma.masked_array(values, np.broadcast_to(gaps[..., None], values.shape))
 
 
+def _alpha_bands(dataset: DatasetReader) -> list[int]:
+    """List the bands that are called alpha and look like it, on a few rows across the scene."""
+    rows = np.linspace(0, dataset.height - 1, 16).astype(int).tolist()
+    width = min(dataset.width, _ALPHA_SAMPLE_SIDE)
+    left = (dataset.width - width) // 2
+    windows = [((row, row + 1), (left, left + width)) for row in rows]
+    return [
+        band
+        for band, kind in enumerate(dataset.colorinterp, start=1)
+        if kind == ColorInterp.alpha
+        and is_alpha(np.stack([dataset.read(band, window=window) for window in windows]))
+    ]
+
+
 def _has_mask(dataset: DatasetReader) -> bool:
-    return MaskFlags.all_valid not in dataset.mask_flag_enums[0]
+    flags = dataset.mask_flag_enums[0]
+    if MaskFlags.alpha in flags:
+        return bool(_alpha_bands(dataset))
+    return MaskFlags.all_valid not in flags
 
 
-def _geometry(dataset: DatasetReader) -> MapGeometry:
+def _geometry(path: Path, dataset: DatasetReader) -> MapGeometry:
     points, control_crs = dataset.gcps
+    has_matrix = not dataset.transform.is_identity and not dataset.transform.is_degenerate
+    crs = dataset.crs or control_crs
+    if crs is None and (text := crs_beside(path)):
+        crs = rasterio.CRS.from_user_input(text)
     return MapGeometry(
-        affine=tuple(map(tuple, np.reshape(tuple(dataset.transform), (3, 3)).tolist())),
-        crs=dataset.crs.to_wkt() if dataset.crs else None,
+        affine=as_matrix(np.reshape(tuple(dataset.transform), (3, 3))) if has_matrix else None,
+        crs=crs.to_wkt() if crs else None,
         control_points=tuple((at.row, at.col, at.x, at.y, at.z) for at in points),
-        control_crs=control_crs.to_wkt() if control_crs else None,
+        rpcs=dataset.rpcs.to_dict() if dataset.rpcs else None,
         has_gaps=_has_mask(dataset) or np.dtype(dataset.dtypes[0]).kind == "f",
     )
-
-
-def _pixel_size(dataset: DatasetReader) -> PixelSize | None:
-    """Measure the central pixel on the ground. Web Mercator's metres, for one, are not true."""
-    crs = dataset.crs
-    if crs is None or not (crs.is_projected or crs.is_geographic):
-        return None
-    row = dataset.height // 2
-    column = dataset.width // 2
-    on_map = dataset.xy([row, row + 1, row], [column, column, column + 1])
-    sizes = np.zeros(2)
-    with suppress(Exception):  # PROJ has no public error for a place that is off the Earth.
-        centre, *neighbours = np.transpose(transform(crs, _EARTH_CENTRED_METRES, *on_map, [0] * 3))
-        sizes = np.linalg.norm(neighbours - centre, axis=1)
-    if crs.is_projected:
-        nominal = np.array(dataset.res[::-1]) * crs.linear_units_factor[1]
-        is_distorted = sizes.all() and np.abs(sizes / nominal - 1).max() > _NOMINAL_SIZE_TOLERANCE
-        sizes = sizes if is_distorted else nominal
-    is_real = sizes.all() and np.isfinite(sizes).all()
-    return (float(sizes[0]), float(sizes[1])) if is_real else None
 
 
 @contextmanager
@@ -173,8 +205,9 @@ def _created(
         "width": image.plane_shape[1],
         "count": 1,
         "dtype": dtype,
-        "crs": geometry.crs,
-        "transform": rasterio.Affine(*np.ravel(np.array(geometry.affine))[:6]),
+        "crs": None if geometry.control_points else geometry.crs,
+        "transform": MapPlace(geometry).affine,
+        "rpcs": RPC(**dict(geometry.rpcs)) if geometry.rpcs else None,
         "nodata": np.iinfo(dtype).max,
         "tiled": True,
         "blockxsize": STRIP_HEIGHT,
@@ -184,9 +217,10 @@ def _created(
     }
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES), rasterio.MemoryFile() as memory:
         with memory.open(**profile) as file:
+            file.update_tags(TIFFTAG_SOFTWARE=SOFTWARE)
             if geometry.control_points:
-                points = [GroundControlPoint(*point) for point in geometry.control_points]
-                file.gcps = (points, rasterio.CRS.from_user_input(geometry.control_crs or {}))
+                crs = rasterio.CRS.from_user_input(geometry.crs or {})
+                file.gcps = (control_points(geometry), crs)
             if dtype == np.uint8:
                 file.write_colormap(1, dict(enumerate(palette().tolist())))
             yield file

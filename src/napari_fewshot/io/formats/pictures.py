@@ -1,4 +1,4 @@
-"""PNG, JPEG, BMP, WebP and JPEG 2000."""
+"""PNG, JPEG, BMP and WebP."""
 
 from pathlib import Path
 
@@ -11,15 +11,28 @@ from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import as_labels as checked_labels
 from napari_fewshot.core.limits import check_plane_size
+from napari_fewshot.core.orientation import Turn
 from napari_fewshot.io.colours import jpeg_to_mask, palette
+from napari_fewshot.io.formats import ReadOptions
+from napari_fewshot.io.formats.world_files import has_world_file
 from napari_fewshot.io.writing import SOFTWARE
 
-_SIDEWAYS_ORIENTATIONS = (5, 6, 7, 8)
 _SIXTEEN_BIT_COLOUR = ("RGB;16B", "RGBA;16B")
+_STEPS_OF_FEW_BITS = {"L;2": 85, "L;4": 17}
+"""Pillow spreads the greys of a 2-bit or a 4-bit PNG over 0..255, in these steps."""
 
 
-def read(path: Path, as_labels: bool) -> Image:
+def read(path: Path, options: ReadOptions) -> Image:
     """Read a picture, upright and without alpha. As labels, a palette gives its indices."""
+    image = _read_pixels(path, options.as_labels)
+    if has_world_file(path) and not image.stack_shape:
+        from napari_fewshot.io.formats.geotiff import placed_like
+
+        return placed_like(path, image)
+    return image
+
+
+def _read_pixels(path: Path, as_labels: bool) -> Image:
     with PIL.Image.open(path) as file:
         check_plane_size(file.height, file.width)
         if as_labels and file.format == "JPEG":
@@ -30,6 +43,9 @@ def read(path: Path, as_labels: bool) -> Image:
             from imagecodecs import png_decode  # Pillow would keep only the high bytes.
 
             frames = [png_decode(path.read_bytes())[..., :3]]
+        elif as_labels and file.tile and file.tile[0].args in _STEPS_OF_FEW_BITS:
+            step = _STEPS_OF_FEW_BITS[str(file.tile[0].args)]
+            frames = [_pixels(file, as_labels) // step]
         else:
             frames = [_pixels(frame, as_labels) for frame in ImageSequence.Iterator(file)]
     array = np.stack(frames) if len(frames) > 1 else frames[0]
@@ -39,11 +55,10 @@ def read(path: Path, as_labels: bool) -> Image:
 def peek(path: Path) -> Image | None:
     """Describe a JPEG from its header, with blank pixels. Decoding a whole folder takes minutes."""
     with PIL.Image.open(path) as file:
-        if file.format not in ("JPEG", "MPO"):
+        if file.format not in ("JPEG", "MPO") or has_world_file(path):
             return None
         check_plane_size(file.height, file.width)
-        is_sideways = file.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS_ORIENTATIONS
-        shape = file.size if is_sideways else file.size[::-1]
+        shape = file.size if _turn_of(file).transposes else file.size[::-1]
         if file.mode == "L":
             return Image.from_array(np.broadcast_to(np.uint8(0), shape))
         return Image.from_array(np.broadcast_to(np.uint8(0), (*shape, 3)), -1)
@@ -51,7 +66,7 @@ def peek(path: Path) -> Image | None:
 
 def mask_suffix(image: Image, _path: Path) -> str:
     """Return the suffix of a picture's mask."""
-    return ".tif" if image.stack_shape else ".png"
+    return ".tif" if image.stack_shape or image.is_map else ".png"
 
 
 def write(path: Path, labels: LazyArray, _image: Image | None) -> None:
@@ -72,13 +87,14 @@ def write(path: Path, labels: LazyArray, _image: Image | None) -> None:
     picture.save(path, "PNG", pnginfo=text)
 
 
-def upright(labels: Array, photo: Path) -> Array:
-    """Turn labels that were painted on a photo as it is stored, as its EXIF tag turns it."""
+def exif_turn(photo: Path) -> Turn:
+    """Return the turn that brings a photo from how it is stored to how it is shown."""
     with PIL.Image.open(photo) as file:
-        orientation = file.getexif().get(ExifTags.Base.Orientation, 1)
-    picture = PIL.Image.fromarray(labels.astype(np.int32))
-    picture.getexif()[ExifTags.Base.Orientation] = orientation
-    return np.asarray(ImageOps.exif_transpose(picture), labels.dtype)
+        return _turn_of(file)
+
+
+def _turn_of(file: PIL.Image.Image) -> Turn:
+    return Turn.from_exif(file.getexif().get(ExifTags.Base.Orientation, 1))
 
 
 def _pixels(frame: PIL.Image.Image, as_labels: bool) -> Array:

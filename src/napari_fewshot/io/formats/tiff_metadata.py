@@ -1,12 +1,14 @@
 """The axes and spacings of plain, ImageJ and OME-TIFF files, and the tags that repeat them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import tifffile
 
-from napari_fewshot.core.image import Axis, AxisName, Geometry, Image
+from napari_fewshot.core.geometry import Geometry
+from napari_fewshot.core.image import Axis, AxisName, Image
 from napari_fewshot.io.units import axis_with_spacing, handy_unit
 from napari_fewshot.io.writing import SOFTWARE
 
@@ -14,6 +16,7 @@ _AXIS_NAMES: dict[str, AxisName] = {"T": "t", "Z": "z", "Y": "y", "X": "x"}
 _IMAGEJ_GEOMETRY = ("unit", "yunit", "zunit", "spacing", "finterval", "tunit")
 _IMAGEJ_UNITS = {"micrometer": "um", "millimeter": "mm", "meter": "m"}
 _IMAGEJ_AXES = ("YX", "ZYX", "TYX", "TZYX")
+_MAX_SLIDE_PIXEL = 3  # Micrometres.
 
 _Steps = dict[str, tuple[float | None, str | None]]
 """For each of tifffile's axis letters, the step along it and its unit."""
@@ -46,11 +49,15 @@ def read_geometry(file: tifffile.TiffFile, letters: str) -> tuple[TiffGeometry, 
     elif page.software == SOFTWARE and file.shaped_metadata:
         # Labels that ImageJ's format cannot hold have the same keys in tifffile's own header.
         metadata, steps = _imagej_spacing(file.shaped_metadata[0], options.get("resolution"))
+    elif size := _slide_pixel_size(file):
+        steps = {"Y": (size, "um"), "X": (size, "um")}
+        options = {"resolution": (1 / size, 1 / size), "resolutionunit": tifffile.RESUNIT.NONE}
+        metadata = {"unit": "um"}
     has_usual_axes = set(letters) <= set(_AXIS_NAMES)
     geometry = TiffGeometry(
         options=options | {"metadata": metadata | {"axes": letters}},
         is_ome=is_ome and has_usual_axes,
-        is_imagej=not is_ome and bool(file.imagej_metadata) and has_usual_axes,
+        is_imagej=not is_ome and bool(file.imagej_metadata or steps) and has_usual_axes,
     )
     names = [_AXIS_NAMES.get(letter, "q") for letter in letters]
     axes = [
@@ -82,6 +89,19 @@ def geometry_for(image: Image | None) -> TiffGeometry:
         if depth := spacings.get("z"):
             metadata["spacing"] = depth / length
     return TiffGeometry(options=options, is_imagej=is_imagej)
+
+
+def _slide_pixel_size(file: tifffile.TiffFile) -> float | None:
+    """Return a slide's pixel size in micrometres. No printer has a scanner's resolution."""
+    page = file.pages.first
+    if file.is_svs:
+        found = re.search(r"\|MPP = ([\d.,]+)", page.description)
+        return float(found[1].replace(",", ".")) if found else None
+    has_unit = page.resolutionunit in (tifffile.RESUNIT.CENTIMETER, tifffile.RESUNIT.INCH)
+    if has_unit and "XResolution" in page.tags and (page.is_tiled or file.is_ndpi):
+        per_micrometre = page.get_resolution(tifffile.RESUNIT.MICROMETER)[0]
+        return 1 / per_micrometre if per_micrometre > 1 / _MAX_SLIDE_PIXEL else None
+    return None
 
 
 def _ome_spacing(xml: str) -> tuple[dict[str, Any], _Steps]:

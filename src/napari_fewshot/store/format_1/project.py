@@ -121,7 +121,7 @@ class _Reader:
     ) -> None:
         """Copy what is stored under `name`, which belongs to the image that is now in `file`."""
         try:
-            image = peek_image(file) if file else None
+            image = peek_image(file, as_stored=True) if file else None
         except FewshotError:
             image = None
         # Such a project began when only the first series of a TIFF was read.
@@ -135,7 +135,7 @@ class _Reader:
             return
         location = Location.of(self._layout.root / name, self._layout.folder)
         entry = Entry(id=number, location=location, name=name, mask_stem=name, mask_suffix=".png")
-        entry.header = ImageHeader.of(image)
+        entry.header = ImageHeader.of(image, as_stored=True)
         if file:
             entry.identity = replace(image, source=source_of(file)).identity
         elif has_other_image:

@@ -87,10 +87,10 @@ def _copy(
     layout: Layout, database: Database, provenance: Provenance, entry: Entry, ledger: _Ledger
 ) -> None:
     file = Path(entry.name)
-    image = open_image(file)
+    image = open_image(file, as_stored=True)
     mask_name = next(iter(ledger.checksums))
     entry.mask_suffix = mask_name.removeprefix(entry.mask_stem)
-    entry.header = ImageHeader.of(image)
+    entry.header = ImageHeader.of(image, as_stored=True)
     entry.identity = image.identity
     annotation = Annotation(entry.name, image, tile_shape=ledger.tile)
     (mask,) = layout.mask_files(entry, image)

@@ -1,0 +1,11 @@
+"""What was taken for what, where the input did not say."""
+
+from typing import NamedTuple
+
+
+class Guess(NamedTuple):
+    """A choice that was made for the user, and the option that overrules it."""
+
+    text: str
+    option: str
+    value: str

@@ -1,0 +1,118 @@
+"""What a mask file's values mean, where other programs do not keep 0 for the background."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import PIL.Image
+import PIL.ImageOps
+
+from napari_fewshot.core.arrays import Array
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.core.limits import MAX_CLASSES
+from napari_fewshot.core.reference import LabelledImage
+from napari_fewshot.io.soft_edges import hardened
+from napari_fewshot.io.writing import SOFTWARE
+
+_WHITE = 255
+_HEADER_BYTES = 8192
+_MAX_CLASS_BESIDE_IGNORE = 60
+"""Above it, values are greys that were spread to be seen, and 255 is just the last."""
+_MIN_BORDER_OF_A_BACKGROUND = 0.6
+_MIN_BORDER_OF_WHITE_PAPER = 0.99
+
+
+def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
+    """Give a mask hard edges and a background of 0, and mask what it says to ignore."""
+    labels = labelled.labels
+    if not isinstance(labels, np.ndarray) or labelled.class_names or _is_ours(path):
+        return labelled
+    values = np.ma.filled(labels, 0)
+    is_unknown = np.ma.getmaskarray(labels)
+    if values.dtype.kind == "f":  # GIS programs leave NaN outside the polygons.
+        is_unknown = is_unknown | np.isnan(values)
+        values = np.where(is_unknown, 0, values)
+    guesses = []
+    hard = hardened(values)
+    if hard is not None:
+        values = hard
+        guesses.append(soft_edges_guess())
+    present = np.unique(values[~is_unknown]).tolist()
+
+    if (ignored := _ignored_value(present)) is not None:
+        is_unknown = is_unknown | (values == ignored)
+        values = np.where(is_unknown, 0, values)
+        guesses.append(_literal(f"{ignored:g} marks pixels to ignore"))
+    elif not (is_unknown.any() or labelled.image.is_map):
+        background = _background(values, present, path)
+        if background is not None:
+            # A black object takes the value that the background gives up.
+            swapped = values.copy()
+            swapped[values == 0] = background
+            swapped[values == background] = 0
+            values = swapped
+            guesses.append(_literal("The colour along the mask's border is background"))
+    cleaned = np.ma.masked_array(values, is_unknown) if is_unknown.any() else values
+    return replace(labelled, labels=cleaned, guesses=tuple(guesses))
+
+
+def soft_edges_guess() -> Guess:
+    """Say that a mask's greys were not taken for classes."""
+    return _literal("Greys along the mask's edges are cut at half")
+
+
+def _literal(text: str) -> Guess:
+    return Guess(text, "label_kind", "classes")
+
+
+def _is_ours(path: Path) -> bool:
+    """Our own results mean what they say, whatever they look like."""
+    if not path.is_file():
+        return True
+    with path.open("rb") as file:
+        return SOFTWARE.encode() in file.read(_HEADER_BYTES)
+
+
+def _ignored_value(present: list[float]) -> float | None:
+    """Find Pascal VOC's 255 above a few small classes, or the -1 of labelme's arrays."""
+    if len(present) < 3:
+        return None
+    if present[0] == -1:
+        return -1
+    are_few = len(present) <= MAX_CLASSES + 2 and present[-2] <= _MAX_CLASS_BESIDE_IGNORE
+    # White is 63 among colours, so 255 is never a colour's code.
+    return _WHITE if present[-1] == _WHITE and are_few else None
+
+
+def _background(values: Array, present: list[float], path: Path) -> float | None:
+    """Find a background that is not 0, by what lies along the border."""
+    if values.ndim != 2 or not 2 <= len(present) <= MAX_CLASSES + 1:
+        return None
+    border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    found, counts = np.unique(border, return_counts=True)
+    usual = int(found[counts.argmax()])
+    share = counts.max() / len(border)
+    if usual == 0 or share < _MIN_BORDER_OF_A_BACKGROUND:
+        return None
+    colour, has_black = _colour_of(path, values, usual)
+    if colour is None:
+        return None
+    if not has_black or colour == (0, 0, 0):
+        return usual
+    is_paper = colour == (_WHITE,) * 3 and share >= _MIN_BORDER_OF_WHITE_PAPER
+    return usual if is_paper and (values == usual).mean() > 0.5 else None
+
+
+def _colour_of(path: Path, values: Array, value: int) -> tuple[tuple[int, ...] | None, bool]:
+    """Return how a value looks, if the mask is a picture, and whether it shows any black."""
+    try:
+        with PIL.Image.open(path) as file:
+            is_grey = file.mode in ("L", "I;16", "I", "F")
+            colours = np.asarray(PIL.ImageOps.exif_transpose(file).convert("RGB"))
+    except (OSError, ValueError):  # A volume, or a TIFF that only tifffile reads.
+        return None, False
+    # Small numbers are a land-cover map's or ilastik's classes, which have no background.
+    if colours.shape[:2] != values.shape or (is_grey and values.max() <= _MAX_CLASS_BESIDE_IGNORE):
+        return None, False
+    first = np.unravel_index(np.argmax(values == value), values.shape)
+    return tuple(colours[first].tolist()), bool((~colours.any(axis=-1)).any())

@@ -1,0 +1,56 @@
+"""Say in plain words what a fit took for what."""
+
+from collections.abc import Callable
+
+from napari_fewshot.core.guess import Guess
+from napari_fewshot.pipeline.header import Header
+
+Spelling = Callable[[Guess], str]
+"""How one interface writes the option that overrules a guess."""
+
+_MAX_CLASSES_NAMED = 8
+
+
+def in_python(guess: Guess) -> str:
+    """Write an option as an argument of `fit`."""
+    return f"{guess.option}={None if guess.value == 'none' else guess.value!r}"
+
+
+def summarise(header: Header, spell: Spelling = in_python) -> str:
+    """Return a line of facts, and a second with the guesses if there were any."""
+    facts = [_classes(header), _channels(header), _scale(header)]
+    if header.reference_count:
+        facts.insert(0, _counted(header.reference_count, "reference", "references"))
+    line = "; ".join(filter(None, facts)) + "."
+    guesses = [f"{guess.text} (or set {spell(guess)})." for guess in header.guesses]
+    return f"{line}\n{' '.join(guesses)}" if guesses else line
+
+
+def _classes(header: Header) -> str:
+    names = [header.class_names.get(label, str(label)) for label in header.classes]
+    if len(names) > _MAX_CLASSES_NAMED:
+        names[_MAX_CLASSES_NAMED:] = ["\N{HORIZONTAL ELLIPSIS}"]
+    return f"{_counted(len(header.classes), 'class', 'classes')} ({', '.join(names)})"
+
+
+def _channels(header: Header) -> str:
+    word = "bands" if header.contrast and header.contrast.is_of_a_map else "channels"
+    if chosen := header.settings.get("channels"):
+        return f"{len(chosen)} of {header.channels} {word}"
+    if header.channels == 1:
+        return "grey"
+    return "RGB" if header.is_picture else f"{header.channels} {word}"
+
+
+def _scale(header: Header) -> str:
+    if header.scale is None:
+        return ""
+    height, width = header.scale.shape
+    size = f"{height} px" if height == width else f"{height} x {width} px"
+    if header.scale.is_tiled:
+        return f"tiles of {size}"
+    return f"{header.section} planes of {size}" if header.section else f"planes of {size}"
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count} {one if count == 1 else many}"
