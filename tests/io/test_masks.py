@@ -3,6 +3,8 @@
 import base64
 import io
 import json
+import struct
+import zlib
 
 import numpy as np
 import PIL.Image
@@ -16,6 +18,7 @@ from napari_fewshot import FewshotError, fit
 from napari_fewshot.core.image import Image
 from napari_fewshot.io.labels import labels_for
 from napari_fewshot.io.writing import write_labels
+from napari_fewshot.pipeline.references import find_references
 
 PIXELS, LABELS = scene(0)
 IMAGE = Image.from_array(PIXELS, -1)
@@ -95,9 +98,6 @@ def test_pixels_to_ignore_are_unknown(tmp_path, dtype, ignored):
 
 @pytest.mark.parametrize("bits", [2, 4])
 def test_a_grey_png_of_few_bits_keeps_its_values(tmp_path, bits):
-    import struct
-    import zlib
-
     def chunk(kind, body):
         return (
             struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
@@ -120,6 +120,22 @@ def test_soft_edges_are_made_hard(tmp_path, colours, sigma):
     soft = gaussian_filter(painted(*colours).astype(float), sigma, axes=(0, 1))
     classes = CLASSES if colours[1] != colours[2] else OBJECT
     assert_same_classes(read(tmp_path, soft.round().astype(np.uint8)).labels, classes, 0.003)
+
+
+@pytest.mark.parametrize(("white_rows", "is_background"), [(80, True), (10, False)])
+def test_white_means_one_thing_in_all_references(tmp_path, white_rows, is_background):
+    is_white = [~OBJECT, np.indices(OBJECT.shape)[0] < white_rows]
+    pairs = [read(tmp_path, np.uint8(255) * mask) for mask in is_white]
+    found = find_references(pairs)
+    for reference, mask in zip(found.references, is_white, strict=True):
+        np.testing.assert_array_equal(reference.labels > 0, ~mask if is_background else mask)
+    assert len(found.guesses) == is_background
+
+
+def test_polygons_on_a_stack_need_their_plane(tmp_path):
+    stack = Image.from_array(np.stack([PIXELS] * 3), -1)
+    with pytest.raises(FewshotError, match="on which plane"):
+        labels_for(stack, labelme(tmp_path, [("a", "rectangle", [[3, 3], [9, 9]])]))
 
 
 def test_a_mask_of_shares_is_cut_at_half(tmp_path):

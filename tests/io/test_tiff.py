@@ -62,6 +62,8 @@ def test_a_fourth_band_stays_unless_it_looks_like_alpha(tmp_path, monkeypatch, w
     bands[0, 0, 3] = 0
     assert not np.ma.is_masked(written(bands))
     np.testing.assert_array_equal(written(bands), bands)
+    bands[LABELS != 3, 3] = 0  # A stain on black.
+    np.testing.assert_array_equal(written(bands), bands)
     np.testing.assert_array_equal(written(np.dstack([PIXELS, PIXELS[..., 0] * 0 + 255])), PIXELS)
 
 

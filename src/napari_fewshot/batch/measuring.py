@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from napari_fewshot.batch.inputs import SUBFOLDER
-from napari_fewshot.core.errors import FewshotError, with_file_name
+from napari_fewshot.core.errors import FewshotError, warn, with_file_name
 from napari_fewshot.core.image import Source
 from napari_fewshot.core.labels import as_labels, classes_in
 from napari_fewshot.core.limits import check_plane_size
@@ -47,7 +47,7 @@ def measure(
     Parameters
     ----------
     image, labels : arrays or paths
-        Labels in a file are brought onto the image as `fit` does.
+        Labels in a file are brought onto the image as `fit` does. A guess is logged as a warning.
     by : "classes", "objects" or "objects-3d"
         A row for each plane and class, for each object in a plane, or for each object through
         the last stack axis.
@@ -73,6 +73,8 @@ def measure(
     (1, 25.0, 'micrometer²', 7.0)
     """
     pair = as_pair(image, labels, channel_axis, pixel_size, class_names=class_names)
+    for guess in pair.guesses:
+        warn(f"{labels!s}: {guess.text}.")
     return table_of([_measure(pair, by, class_names or {}, {})])
 
 

@@ -1,6 +1,5 @@
 """A run over files. One bad file does not stop the rest, and nobody's work is overwritten."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +12,7 @@ from napari_fewshot.batch.inputs import find_inputs, results_folder
 from napari_fewshot.batch.one_file import FileSegmenter
 from napari_fewshot.batch.outcome import Outcome
 from napari_fewshot.batch.report import write_report
-from napari_fewshot.core.errors import not_installed, printable
+from napari_fewshot.core.errors import not_installed, warn
 from napari_fewshot.core.identity import content_digest
 from napari_fewshot.core.image import Source
 from napari_fewshot.core.progress import report, watched_on_threads
@@ -75,7 +74,7 @@ def segment_files(
     references = [(files.image, files.labels) for files in segmenter.reference_files]
     found = find_inputs([Path(path) for path in paths], references, recursive=recursive)
     if rest := found.describe_the_rest("set recursive=True for their images"):
-        logging.getLogger("napari_fewshot").warning(printable(rest))
+        warn(rest)
     folder = results_folder(found.sources, Path(output))
     return list(
         FolderRun(segmenter, folder, polygons, scheduler, channel_axis).segment(found.sources)

@@ -35,6 +35,11 @@ class LazyArray(Protocol):
     def __getitem__(self, index: Any, /) -> Any: ...
 
 
+def border_of(plane: Array) -> Array:
+    """List the pixels along a plane's four sides."""
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
+
+
 def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
     """Join arrays along an axis, and keep any masks."""
     if any(np.ma.is_masked(array) for array in arrays):

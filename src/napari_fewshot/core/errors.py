@@ -1,5 +1,6 @@
 """What can go wrong, in words meant for the user."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -57,6 +58,11 @@ def not_installed(library: str, purpose: str) -> FewshotError:
     return FewshotError(
         f"{purpose} needs {package}{source}. Install it with: pip install {package}"
     )
+
+
+def warn(text: str) -> None:
+    """Tell a Python caller something that the command would print."""
+    logging.getLogger("napari_fewshot").warning(printable(text))
 
 
 def printable(text: str) -> str:

@@ -19,6 +19,8 @@ class LabelledImage:
     class_names: Mapping[int, str] = field(default_factory=dict)
     guesses: tuple[Guess, ...] = ()
     """How the labels' file was understood."""
+    swapped_value: int | None = None
+    """The value that its file has for the background, if that has changed places with 0."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -54,9 +54,10 @@ class Contrast:
         self, samples: Sequence[Sample], *, is_rgb: bool, is_map: bool = False
     ) -> tuple[Limits, ...]:
         """Choose an image's limits from samples of it: one pair for all channels, or for each."""
-        if self.rule == "fixed" and self.window:
-            return self.window
         count = samples[0].pixels.shape[-1]
+        if self.rule == "fixed" and self.window:
+            # A grey image may stand in for RGB.
+            return self.window if len(self.window) == count else self.window[:1]
         is_one = count == 1 or (count == 3 and (len(self.usual) == 1 if self.usual else is_rgb))
         bands = [samples] if is_one else [channel_of(samples, number) for number in range(count)]
         if len(bands) != len(self.usual):

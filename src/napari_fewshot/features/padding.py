@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, Mask
+from napari_fewshot.core.arrays import Array, Mask, border_of
 from napari_fewshot.core.region import Box
 
 MIN_CONTENT_SIDE = 16
@@ -107,7 +107,7 @@ def _flat_rows(values: Array) -> int:
 
 
 def _outlying_area(values: Array) -> Padding | None:
-    border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    border = border_of(values)
     for extreme, sign in ((border.min(), 1), (border.max(), -1)):
         if (border == extreme).all(axis=-1).mean() < _MIN_SHARE_OF_THE_BORDER:
             continue

@@ -4,8 +4,9 @@ import numpy as np
 
 from napari_fewshot.core.arrays import Array
 
-_MIN_SHARE_CLEAR_OR_OPAQUE = 0.8
+_MAX_SHARE_IN_BETWEEN = 0.2
 _MIN_SHARE_OPAQUE = 0.5
+_FULL_SCALES = (1, 255, 65535)
 _MAX_SAMPLES = 100_000
 
 
@@ -13,7 +14,9 @@ def is_alpha(band: Array, *, is_declared: bool = True) -> bool:
     """Tell whether nearly all of a band is clear or opaque. If undeclared, most must be opaque."""
     values = np.asarray(band).reshape(-1)
     values = values[:: len(values) // _MAX_SAMPLES + 1]
-    is_opaque = values == values.max()
-    if not is_declared and is_opaque.mean() < _MIN_SHARE_OPAQUE:
-        return False
-    return bool((is_opaque | (values == 0)).mean() >= _MIN_SHARE_CLEAR_OR_OPAQUE)
+    opaque = (values == values.max()).mean()
+    in_between = ((values != 0) & (values != values.max())).mean()
+    # A stain on black is mostly 0 too, but seldom at its brightest.
+    may_be_mostly_clear = is_declared and values.max() in _FULL_SCALES and opaque > in_between
+    is_opaque_enough = opaque >= _MIN_SHARE_OPAQUE or may_be_mostly_clear
+    return bool(is_opaque_enough and in_between <= _MAX_SHARE_IN_BETWEEN)

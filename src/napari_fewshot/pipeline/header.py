@@ -59,7 +59,7 @@ class Header(BaseModel, frozen=True):
             self.contrast,
             self.mixing,
             channels,
-            ignores_alpha=self.is_picture,
+            ignores_alpha=self.channels < 4,
             usual_turn=self.turn,
             has_flat_background=self.has_flat_background,
             usual_shape=self.scale.shape if self.scale else None,

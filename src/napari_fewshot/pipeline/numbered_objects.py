@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, Labels, Mask
+from napari_fewshot.core.arrays import Array, Labels, Mask, border_of
 from napari_fewshot.core.labels import classes_in
 from napari_fewshot.core.limits import MAX_CLASSES
 from napari_fewshot.core.reference import Reference
@@ -97,7 +97,7 @@ def _appearance(reference: Reference) -> _Appearance | None:
     # Medians, so that neither an object's outline nor a speck counts.
     medians = np.array([np.median(features[labels == value], axis=0) for value in values])
     shapes = regionprops(np.searchsorted([0, *values], labels))
-    border = np.concatenate([labels[0], labels[-1], labels[:, 0], labels[:, -1]])
+    border = border_of(labels)
     uncut = [shape for shape, value in zip(shapes, values, strict=True) if value not in border]
     return _Appearance(
         contrasts=medians - np.median(features[is_background], axis=0),

@@ -16,7 +16,7 @@ from napari_fewshot.core.orientation import BACKWARDS
 from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.core.reference import LabelledImage, Reference
 from napari_fewshot.core.region import Box, load
-from napari_fewshot.io.labels.conventions import soft_edges_guess
+from napari_fewshot.io.labels.conventions import soft_edges_guess, with_one_background
 from napari_fewshot.io.soft_edges import hardened
 from napari_fewshot.pipeline.numbered_objects import judge_values
 from napari_fewshot.pipeline.slides import references_in_windows
@@ -61,7 +61,7 @@ def find_references(
     references = []
     class_names: dict[int, str] = {}
     guesses: list[Guess] = []
-    for number, pair in enumerate(pairs, start=1):
+    for number, pair in enumerate(with_one_background(pairs), start=1):
         if kind != "classes" and not pair.guesses:
             pair = _with_hard_edges(pair)
         painted = _painted_planes(pair)

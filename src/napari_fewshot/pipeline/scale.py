@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, Labels, Mask, PlaneShape
+from napari_fewshot.core.arrays import Array, Labels, Mask, PlaneShape, border_of
 from napari_fewshot.core.image import PixelSize
 from napari_fewshot.core.labels import classes_in, resize_nearest
 from napari_fewshot.core.reference import Reference
@@ -88,9 +88,8 @@ def object_areas(mask: Mask) -> Array:
 def _is_close_up(reference: Reference) -> bool:
     mask = reference.labels > 0
     areas = object_areas(mask)
-    border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
     is_one = len(areas) > 0 and areas[0] >= _MIN_SHARE_OF_ONE_OBJECT * areas.sum()
-    return bool(is_one and border.mean() < _MAX_BORDER_OF_A_CLOSE_UP)
+    return bool(is_one and border_of(mask).mean() < _MAX_BORDER_OF_A_CLOSE_UP)
 
 
 def _tile_shape_for(reference: Reference) -> PlaneShape | None:

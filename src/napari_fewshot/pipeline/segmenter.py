@@ -257,6 +257,8 @@ class Segmenter:
         if image.channels == header.channels:
             return True
         is_rgba = image.channels == 4 and channel_count(image) == 3
+        if is_rgba and header.channels == 3:
+            return True
         return header.is_picture and (image.channels == 1 or image.is_rgb or is_rgba)
 
     def _usual_channel_axis(self, array: LazyArray) -> int | None:

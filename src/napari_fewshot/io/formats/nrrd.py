@@ -55,7 +55,7 @@ def read(path: Path, _options: ReadOptions) -> Image:
         for axis, kind in enumerate(kinds)
         if kind in _SPATIAL_KINDS and np.isfinite(steps[axis]).all()
     ]
-    others = [axis for axis in range(len(kinds)) if axis not in spatial]
+    others = [axis for axis in range(len(kinds)) if axis not in spatial][::-1]
     check_plane_size(*(int(header["sizes"][axis]) for axis in spatial[:2]))
     array = nrrd.read(str(path))[0].transpose(others + spatial[::-1])
 
@@ -70,8 +70,7 @@ def read(path: Path, _options: ReadOptions) -> Image:
         array, names = _joined_layers(array if others else array[None], header)
         geometry = SegmentationGeometry(affine=geometry.affine, class_names=names)
         return with_place(Image((array,), tuple(axes)), geometry)
-    is_time = [kinds[axis] in ("time", "list") for axis in others]
-    leading = [Axis("t" if axis_is_time else "c") for axis_is_time in is_time]
+    leading = [_other_axis(header, axis, kinds[axis]) for axis in others]
     is_rgb = Axis("c") in leading and array.shape[leading.index(Axis("c"))] == 3
     return with_place(Image((array,), (*leading, *axes), is_rgb), geometry)
 
@@ -85,36 +84,48 @@ def write(path: Path, labels: LazyArray, image: Image | None) -> None:
     """Write labels in a volume's place, or else with any image's spacing."""
     array = np.asarray(labels[:]).T
     count = spatial_axis_count(image) if image else min(array.ndim, 3)
-    extra = array.ndim - count
-    header: dict[str, object] = {
-        "content": SOFTWARE,
-        "kinds": ["domain"] * count + ["list"] * extra,
-    }
+    others = list(image.label_axes[::-1][count:]) if image else [Axis("q")] * (array.ndim - count)
+    kinds = ["domain"] * count + ["time" if axis.name == "t" else "list" for axis in others]
+    header: dict[str, object] = {"content": SOFTWARE, "kinds": kinds}
+    spacings = [np.nan] * count + [axis.spacing or np.nan for axis in others]
+    units = [""] * count + ["s" if axis.name == "t" and axis.spacing else "" for axis in others]
     affine = affine_of(image)
     if affine is not None:
         in_lps = LPS_TO_RAS @ affine
+        no_direction = np.full((len(others), 3), np.nan)
         header["space"] = "left-posterior-superior"
-        header["space directions"] = np.vstack([in_lps[:3, :count].T, np.full((extra, 3), np.nan)])
+        header["space directions"] = np.vstack([in_lps[:3, :count].T, no_direction])
         header["space origin"] = in_lps[:3, 3]
     elif image and image.pixel_size:
-        header["spacings"] = [*affine_from_spacing(image).diagonal()[:count], *[np.nan] * extra]
-        header["units"] = ["mm"] * count + [""] * extra
+        spacings[:count] = affine_from_spacing(image).diagonal()[:count]
+        units[:count] = ["mm"] * count
+    if any(units):
+        header |= {"spacings": spacings, "units": units}
     nrrd.write(str(path), array, header, compression_level=6)
+
+
+def _other_axis(header: Mapping[str, Any], axis: int, kind: str) -> Axis:
+    """Name an axis that does not lie in space. Slicer saves a sequence as a list."""
+    if kind not in ("time", "list"):
+        return Axis("c")
+    if "spacings" in header and "units" in header:
+        return axis_with_spacing("t", header["spacings"][axis], header["units"][axis])
+    return Axis("t")
 
 
 def _steps(header: Mapping[str, Any]) -> Array:
     """Return each axis's step as a vector, which is NaN if the axis does not lie in space."""
     if "space directions" in header:
         return np.asarray(header["space directions"], float)
-    return np.asarray(header.get("spacings", np.zeros(header["dimension"])), float)[:, None]
+    spacings = header.get("spacings", np.zeros(header["dimension"]))
+    return np.asarray(np.nan_to_num(spacings))[:, None]
 
 
 def _unit(header: Mapping[str, Any]) -> str | None:
     """Slicer and ITK name no unit, and mean millimetres."""
-    units = [unit for unit in header.get("space units", header.get("units", [])) if unit]
-    if units:
-        return str(units[0])
-    return "mm" if "space" in header else None
+    if "space" in header:
+        return str(header.get("space units", ["mm"])[0] or "mm")
+    return str(header.get("units", [""])[0]) or None
 
 
 def _affine(header: Mapping[str, Any], steps: Array) -> tuple[tuple[float, ...], ...] | None:

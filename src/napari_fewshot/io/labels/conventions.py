@@ -1,5 +1,6 @@
 """What a mask file's values mean, where other programs do not keep 0 for the background."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ import numpy as np
 import PIL.Image
 import PIL.ImageOps
 
-from napari_fewshot.core.arrays import Array
+from napari_fewshot.core.arrays import Array, border_of
 from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.limits import MAX_CLASSES
 from napari_fewshot.core.reference import LabelledImage
@@ -20,6 +21,10 @@ _MAX_CLASS_BESIDE_IGNORE = 60
 """Above it, values are greys that were spread to be seen, and 255 is just the last."""
 _MIN_BORDER_OF_A_BACKGROUND = 0.6
 _MIN_BORDER_OF_WHITE_PAPER = 0.99
+_MIN_BORDER_IN_EVERY_MASK = 0.4
+_BACKGROUND_GUESS = Guess(
+    "The colour along the mask's border is background", "label_kind", "classes"
+)
 
 
 def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
@@ -33,6 +38,7 @@ def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
         is_unknown = is_unknown | np.isnan(values)
         values = np.where(is_unknown, 0, values)
     guesses = []
+    background = None
     hard = hardened(values)
     if hard is not None:
         values = hard
@@ -46,14 +52,35 @@ def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
     elif not (is_unknown.any() or labelled.image.is_map):
         background = _background(values, present, path)
         if background is not None:
-            # A black object takes the value that the background gives up.
-            swapped = values.copy()
-            swapped[values == 0] = background
-            swapped[values == background] = 0
-            values = swapped
-            guesses.append(_literal("The colour along the mask's border is background"))
+            values = _swapped(values, background)
+            guesses.append(_BACKGROUND_GUESS)
     cleaned = np.ma.masked_array(values, is_unknown) if is_unknown.any() else values
-    return replace(labelled, labels=cleaned, guesses=tuple(guesses))
+    return replace(labelled, labels=cleaned, guesses=tuple(guesses), swapped_value=background)
+
+
+def with_one_background(pairs: Sequence[LabelledImage]) -> list[LabelledImage]:
+    """Give masks that were saved alike one background, where their borders alone would not."""
+    value = next((pair.swapped_value for pair in pairs if pair.swapped_value), None)
+    others = [
+        pair
+        for pair in pairs
+        if value
+        and pair.swapped_value is None
+        and _is_plain_plane(pair)
+        and value in pair.labels[:]
+    ]
+    if value is None or not others:
+        return list(pairs)
+    shares = [(border_of(pair.labels[:]) == value).mean() for pair in others]
+    is_background = min(shares) >= _MIN_BORDER_IN_EVERY_MASK
+    to_swap = others if is_background else [it for it in pairs if it.swapped_value == value]
+    agreed = []
+    for pair in pairs:
+        if pair in to_swap:
+            guesses = tuple(guess for guess in pair.guesses if guess != _BACKGROUND_GUESS)
+            pair = replace(pair, labels=_swapped(pair.labels[:], value), guesses=guesses)
+        agreed.append(pair)
+    return agreed
 
 
 def soft_edges_guess() -> Guess:
@@ -63,6 +90,18 @@ def soft_edges_guess() -> Guess:
 
 def _literal(text: str) -> Guess:
     return Guess(text, "label_kind", "classes")
+
+
+def _is_plain_plane(pair: LabelledImage) -> bool:
+    return type(pair.labels) is np.ndarray and pair.labels.ndim == 2 and not pair.class_names
+
+
+def _swapped(values: Array, background: int) -> Array:
+    """Make the background 0. A black object takes the value that it gives up."""
+    swapped = values.copy()
+    swapped[values == 0] = background
+    swapped[values == background] = 0
+    return swapped
 
 
 def _is_ours(path: Path) -> bool:
@@ -84,11 +123,11 @@ def _ignored_value(present: list[float]) -> float | None:
     return _WHITE if present[-1] == _WHITE and are_few else None
 
 
-def _background(values: Array, present: list[float], path: Path) -> float | None:
+def _background(values: Array, present: list[float], path: Path) -> int | None:
     """Find a background that is not 0, by what lies along the border."""
     if values.ndim != 2 or not 2 <= len(present) <= MAX_CLASSES + 1:
         return None
-    border = np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
+    border = border_of(values)
     found, counts = np.unique(border, return_counts=True)
     usual = int(found[counts.argmax()])
     share = counts.max() / len(border)

@@ -54,6 +54,11 @@ def rasterised(
         raise FewshotError(
             f"it was drawn on an image of shape {file.shape}, but this one has {image.plane_shape}."
         )
+    if file.is_in_pixels and image.plane_count > 1 and not all(it.position for it in file.outlines):
+        raise FewshotError(
+            "it does not say on which plane of the stack its polygons lie. "
+            "Give that plane as an image of its own, or set the ROIs' positions in ImageJ."
+        )
     classes = classes_of(file.outlines, class_names, class_field)
     planes: dict[tuple[int, ...], list[_Polygon]] = {}
     for outline, rings, label in zip(
@@ -68,10 +73,16 @@ def rasterised(
 
     guesses = classes.guesses
     outside = BACKGROUND
-    if not is_literal and image.is_map and _are_samples(planes[()], image):
-        outside = IGNORED
-        text = "The polygons are samples, and the rest of the scene is unknown"
-        guesses += (Guess(text, "label_kind", "classes"),)
+    if image.is_map and not is_literal:
+        labelled = {polygon.label for polygon in planes[()] if polygon.label >= BACKGROUND}
+        are_few = _share_covered(planes[()], image) < _MAX_SHARE_OF_SAMPLES
+        if len(labelled) > 1 and (are_few or BACKGROUND in labelled):
+            outside = IGNORED
+            text = "The polygons are samples, and the rest of the scene is unknown"
+            guesses += (Guess(text, "label_kind", "classes"),)
+        elif are_few:
+            text = "All of the scene around the polygons is background"
+            guesses += (Guess(text, "label_kind", "part"),)
     dtype = label_dtype([max(0, *classes.labels)])
     labels: LazyArray
     if image.stack_shape:
@@ -146,10 +157,8 @@ def _area(ring: Array) -> float:
     return abs(float(x @ np.roll(y, 1) - y @ np.roll(x, 1))) / 2
 
 
-def _are_samples(polygons: Sequence[_Polygon], image: Image) -> bool:
-    labels = {polygon.label for polygon in polygons if polygon.label >= BACKGROUND}
-    covered = sum(polygon.area for polygon in polygons) / math.prod(image.plane_shape)
-    return len(labels) > 1 and (covered < _MAX_SHARE_OF_SAMPLES or BACKGROUND in labels)
+def _share_covered(polygons: Sequence[_Polygon], image: Image) -> float:
+    return sum(polygon.area for polygon in polygons) / math.prod(image.plane_shape)
 
 
 def _stack(
