@@ -14,7 +14,7 @@ import rasterio
 import tifffile
 from click.testing import CliRunner
 from PIL import Image
-from support import iou
+from support import iou, scene
 
 from napari_fewshot import FewshotError, fit, measure, segment_files
 from napari_fewshot.cli import main
@@ -196,6 +196,15 @@ def test_band_files_make_one_scene_in_the_references_order(case, order):
         fit([("ref_B04.tif", "mask.tif")]).predict("scene")
 
 
+def test_a_scene_of_other_bands_is_refused(case):
+    case("one-file-per-band")
+    segmenter = fit([("scene", "truth.tif")])
+    assert "3 bands (B4, B3, B2)" in segmenter.summary
+    Path("scene/T32_B02.tif").rename("scene/T32_B08.tif")
+    (outcome,) = segment_files(segmenter, "scene", "out")
+    assert "the bands B8, B4, B3, but the references have B4, B3, B2" in outcome.error
+
+
 def test_masks_beside_images_and_subfolders_are_named(case, caplog):
     case("pairs-and-subfolders")
     said = succeed("segment data -r data/a.tif data/a_masks.tif -o out")
@@ -224,6 +233,9 @@ def test_a_slide_and_nrrd_open_with_their_size(case):
     case("svs-nrrd")
     slide = open_image(Path("small.svs"))
     assert (slide.pixel_size, slide.note) == (pytest.approx((0.499e-6,) * 2), None)
+    (outcome,) = segment_files(fit([scene(0)]), "small.svs", "slides")
+    result = open_image(outcome.result)
+    assert (result.shape, result.pixel_size) == ((16, 16), pytest.approx(slide.pixel_size))
     succeed("segment breast1_image.nrrd -r breast1_image.nrrd breast1_label.nrrd -o out")
     _, header = nrrd.read("breast1_image.nrrd")
     found, written = nrrd.read("out/breast1_image.nrrd")

@@ -138,6 +138,7 @@ def test_what_a_mask_does_not_cover_is_unknown_and_one_that_lies_elsewhere_is_re
         labels_for(image, save(tmp_path / "far", labels, affine=elsewhere))
     unplaced = labels_for(image, save(tmp_path / "script", labels, affine=np.eye(4)))
     np.testing.assert_array_equal(unplaced.labels, labels)
+    assert "voxel by voxel" in unplaced.guesses[0].text
 
 
 def test_the_planes_that_were_painted_are_learned_from(tmp_path):
@@ -149,6 +150,14 @@ def test_the_planes_that_were_painted_are_learned_from(tmp_path):
     assert "1 reference; 1 class (1); grey; coronal planes of 48 x 80 px" in segmenter.summary
     assert iou(segmenter.predict(pair[0])[:, 22:30], labels[:, 22:30]) > 0.8
     assert "sagittal planes" in fit([pair], planes="sagittal", **SMALL).summary
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_few_slices_may_be_stored_along_any_axis(tmp_path, order):
+    scan, labels = (each[2:5] for each in abdomen(0))
+    pair = save(tmp_path / "a", scan, Storage(order)), save(tmp_path / "b", labels)
+    (outcome,) = segment_files(fit([pair], **SMALL), pair[0], tmp_path / "out")
+    assert iou(in_world(outcome.result, scan.shape), labels) > 0.85
 
 
 def test_a_result_that_an_editor_saved_in_another_order_is_taken_in_rightly(tmp_path):

@@ -61,13 +61,14 @@ def test_bool_rgba_and_grey_saved_as_rgb_equal_the_plain_picture():
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "RGB"])
-@given(st.sampled_from([4095, 65535, 1e30, -9999]), st.integers(1, 9), st.integers(5, 100))
+@given(st.sampled_from([4095, 65535, 1e30, -9999]), st.integers(1, 30), st.integers(5, 90))
 def test_a_speck_does_not_change_the_rest(pixels, value, side, corner):
     clean = pixels.astype(np.float32) * 10
+    clean[corner : corner + side, corner : corner + side] = np.median(clean)
     specked = clean.copy()
     specked[corner : corner + side, corner : corner + side] = value
     is_rest = (specked == clean).all(-1)
-    assert_alike(shown(specked)[is_rest], shown(clean)[is_rest], 8)
+    assert_alike(shown(specked)[is_rest], shown(clean)[is_rest], 4)
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "RGB"])
@@ -166,7 +167,11 @@ def test_a_scene_keeps_the_references_window_unless_its_units_are_others():
 def test_given_limits_hold_for_every_image():
     view = view_from(image_of(GREY), MASK, contrast="100,151")
     assert_alike(shown(GREY // 2, view)[..., :1], (GREY // 2 - 100.0).clip(0, 51) * 5)
-    for limits, message in [("5,1", "lower and a higher"), ("0,1,0,1", "2 pairs")]:
+    for limits, message in [
+        ("5,1", "lower and a higher"),
+        ("0,1,0,1", "2 pairs"),
+        ("900,999", "show nothing"),
+    ]:
         with pytest.raises(FewshotError, match=message):
             view_from(image_of(GREY), MASK, **dict(Settings.checked({"contrast": limits})))
 

@@ -10,9 +10,15 @@ import pytest
 from pydicom import uid
 from pydicom.encaps import encapsulate
 from support import abdomen
+from work import predict
 
 from napari_fewshot import FewshotError, fit, segment_files
+from napari_fewshot.batch.inputs import find_inputs
+from napari_fewshot.batch.measuring import measure_files
+from napari_fewshot.io.labels import labels_for
 from napari_fewshot.io.reading import images_in, open_image
+from napari_fewshot.io.writing import write_labels
+from napari_fewshot.objects.measurements import table_of
 from napari_fewshot.session.project import Project
 
 SCAN, LABELS = abdomen(0)
@@ -26,14 +32,14 @@ def dataset_of(stored, **attributes):
     return dataset
 
 
-def write_series(folder, scan=SCAN, series="1.2", prefix="", heights=None, **attributes):
+def write_series(folder, scan=SCAN, series="1.2", prefix="", **attributes):
     """Write slices whose names are in no order, and whose intercepts differ."""
     folder.mkdir(exist_ok=True)
     for number, plane in enumerate(scan):
         place = {
             "SeriesInstanceUID": series,
             "ImageOrientationPatient": [1, 0, 0, 0, 1, 0],
-            "ImagePositionPatient": [5, 6, heights[number] if heights else 3 * number],
+            "ImagePositionPatient": [5, 6, 3 * number],
             "PixelSpacing": [0.5, 0.8],
             "SliceThickness": 9,
             "RescaleSlope": 1,
@@ -148,3 +154,36 @@ def test_padding_is_masked_where_it_reaches_the_edge(tmp_path):
     dataset.save_as(tmp_path / "a.dcm", enforce_file_format=True)
     mask = open_image(tmp_path / "a.dcm").plane().read().mask
     assert mask.sum() == mask[:9, :9].sum() == 81
+
+
+def test_a_tilted_series_keeps_its_shear_and_fits_a_mask_that_lost_it(tmp_path):
+    folder = write_series(tmp_path / "ct")
+    for file in folder.iterdir():
+        dataset = pydicom.dcmread(file)
+        dataset.ImagePositionPatient[1] += dataset.ImagePositionPatient[2] / 2
+        dataset.save_as(file)
+    image = open_image(folder)
+    write_labels(tmp_path / "a.nii", LABELS, image)
+    result = nibabel.load(tmp_path / "a.nii")
+    np.testing.assert_allclose(result.get_sform()[:3, 2], [0, -1.5, 3])
+    np.testing.assert_allclose(result.get_qform()[:3, 1:3], [[0, 0], [-0.5, 0], [0, 3]], atol=1e-6)
+    nibabel.Nifti1Image(LABELS.T, result.get_qform()).to_filename(tmp_path / "b.nii")
+    for name in ("a.nii", "b.nii"):
+        np.testing.assert_array_equal(labels_for(image, tmp_path / name).labels, LABELS)
+
+
+def test_measuring_tells_like_named_series_apart_and_reads_a_project_s_planes(tmp_path):
+    folders = []
+    for number in range(2):
+        (tmp_path / f"patient {number}").mkdir()
+        folders.append(write_series(tmp_path / f"patient {number}" / "DICOM", SCAN + number))
+    segment_files(fit([(SCAN[3], LABELS[3])], size=168), folders, tmp_path / "out")
+    sources = find_inputs(folders).sources
+    rows = table_of(measure_files(sources, tmp_path / "out", "classes", None, {}).measured)
+    assert {row["image"] for row in rows} == set(map(str, folders))
+    project = Project(folders[0])
+    predict(project.annotations[0], LABELS[3], 3)
+    project.close()
+    masks = folders[0] / "fewshot-project" / "masks"
+    (row,) = table_of(measure_files(sources[:1], masks, "objects", None, {}).measured)
+    assert (row["plane"], row["area"]) == (3, pytest.approx(LABELS[3].sum() * 0.4))

@@ -10,6 +10,7 @@ import numpy as np
 import PIL.Image
 import pytest
 import roifile
+import shapely.geometry
 import tifffile
 from scipy.ndimage import gaussian_filter
 from support import iou, scene
@@ -202,6 +203,37 @@ def test_a_class_has_one_label_in_all_references(tmp_path):
     assert segmenter.class_names[1] == "square"
     assert iou(segmenter.predict(scene(1)[0]) == 1, scene(1)[1] == 300) > 0.9
     assert fit(references, size=168, class_names={7: "square"}).class_names[7] == "square"
+
+
+def boxes_from_qupath(tmp_path, *boxes):
+    features = [
+        {
+            "geometry": shapely.geometry.mapping(shapely.box(*corners)),
+            "properties": {"classification": {"name": name}} if name else {},
+        }
+        for name, corners in boxes
+    ]
+    (tmp_path / "a.geojson").write_text(json.dumps(features))
+    return labels_for(IMAGE, tmp_path / "a.geojson")
+
+
+@pytest.mark.parametrize(
+    ("frame", "cell"), [("Region*", "Tumor"), (None, "Tumor"), (None, None), ("Region*", None)]
+)
+def test_a_frame_bounds_what_is_known(tmp_path, frame, cell):
+    cells = [(cell, (left, 10, left + 5, 15)) for left in (10, 20, 30, 40)]
+    labels = boxes_from_qupath(tmp_path, (frame, (0, 0, 60, 50)), *cells).labels
+    assert (labels.count(), labels.sum()) == (3000, 100)
+
+
+def test_polygons_from_a_larger_picture_are_refused(tmp_path):
+    with pytest.raises(FewshotError, match="another resolution"):
+        boxes_from_qupath(tmp_path, *(("a", (at, at, at + 9, at + 9)) for at in (10, 90, 170)))
+
+
+def test_small_numbers_in_one_colour_are_labels(tmp_path):
+    labelled = read(tmp_path, painted((0, 0, 0), (1, 0, 0), (2, 0, 0)))
+    np.testing.assert_array_equal(labelled.labels, CLASSES)
 
 
 def test_imagej_s_names_are_classes_and_its_ovals_are_round(tmp_path):

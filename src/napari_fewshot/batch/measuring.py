@@ -1,13 +1,17 @@
 """Measure masks that exist already, as arrays or as files."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from napari_fewshot.batch.inputs import SUBFOLDER
+from napari_fewshot.core.arrays import Labels
 from napari_fewshot.core.errors import FewshotError, warn, with_file_name
-from napari_fewshot.core.image import Source
+from napari_fewshot.core.image import Image, Source, shape_mismatch
 from napari_fewshot.core.labels import as_labels, classes_in
 from napari_fewshot.core.limits import check_plane_size
 from napari_fewshot.core.progress import report
@@ -20,7 +24,7 @@ from napari_fewshot.io.arguments import (
     PixelSizeLike,
     as_pair,
 )
-from napari_fewshot.io.reading import open_image, open_source
+from napari_fewshot.io.reading import is_folder, open_image, open_source, read_labels
 from napari_fewshot.objects.measurements import (
     GROUPINGS,
     Grouping,
@@ -30,6 +34,7 @@ from napari_fewshot.objects.measurements import (
     table_of,
 )
 from napari_fewshot.store.corrections import class_aliases, renumbered
+from napari_fewshot.store.layout import plane_file
 from napari_fewshot.store.lookup import MaskFinder
 
 
@@ -103,12 +108,14 @@ def measure_files(
         )
     result = MeasuredFiles([], [], [])
     single_planes = 0
+    uses = Counter(source.name.name for source in finder.sources)
     for done, source in enumerate(finder.sources):
         report("Files", done, len(finder.sources))
+        name = source.name.name if uses[source.name.name] == 1 else str(source.name)
         try:
             mask = finder.find(source)
             pair = _read_pair(source, mask, finder.classes, pixel_size)
-            result.measured.append(_measure(pair, by, class_names, {"image": source.name.name}))
+            result.measured.append(_measure(pair, by, class_names, {"image": name}))
         except FewshotError as error:
             result.errors.append(with_file_name(source.name, error))
         else:
@@ -125,7 +132,10 @@ def _read_pair(
     source: Source, mask: Path, classes: Sequence[int], pixel_size: PixelSizeLike
 ) -> LabelledImage:
     """Read an image and its mask, whose editor may have saved the classes as white or in colour."""
-    pair = as_pair(open_source(source), mask, "auto", pixel_size, is_literal=bool(classes))
+    image = open_source(source)
+    if is_folder(mask):
+        return as_pair(image, _read_planes(image, mask), "auto", pixel_size)
+    pair = as_pair(image, mask, "auto", pixel_size, is_literal=bool(classes))
     if not classes:
         return pair
     check_plane_size(*pair.image.plane_shape)
@@ -135,6 +145,18 @@ def _read_pair(
     is_colour = open_image(mask, as_labels=True).channels > 1
     aliases = class_aliases(classes_in([labels]), classes, is_colour)
     return replace(pair, labels=renumbered(labels, aliases))
+
+
+def _read_planes(image: Image, folder: Path) -> Labels:
+    """Read a project's masks of a stack. A plane that has no file has no labels yet."""
+    labels = np.zeros(image.shape, np.uint16)
+    for number, plane in enumerate(image.planes()):
+        if (file := plane_file(folder, number)).exists():
+            values = as_labels(read_labels(file))
+            if values.shape != plane.shape:
+                raise shape_mismatch(plane.shape, values.shape)
+            labels[plane.index] = values
+    return labels
 
 
 def _measure(

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 
 class Guess(NamedTuple):
-    """A choice that was made for the user, and the option that overrules it."""
+    """A choice that was made for the user, and the option that overrules it, if any does."""
 
     text: str
-    option: str
-    value: str
+    option: str = ""
+    value: str = ""

@@ -76,6 +76,8 @@ class Image:
     """Where each axis of the labels leads in the patient or on the map. Empty if unknown."""
     has_guessed_axes: bool = False
     """Whether its file leaves open which axis, if any, holds channels."""
+    band_names: tuple[str, ...] = ()
+    """Of a scene that has a file for each band."""
 
     def __post_init__(self) -> None:
         shape = tuple(self.array.shape)
@@ -198,9 +200,10 @@ class Image:
 
     def with_channel_axis(self, channel_axis: int | None) -> "Image":
         """Return this image with its channels on another axis, or with none."""
-        named = Image.from_array(self.array, channel_axis)
-        if named.channel_axis == self.channel_axis:
+        count = len(self.axes)
+        if self.channel_axis in (channel_axis, channel_axis and channel_axis + count):
             return self
+        named = Image.from_array(self.array, channel_axis)
         # An axis keeps its meaning, such as time, unless it becomes the channels or the plane's.
         axes = tuple(
             old if old.name == new.name or (new.name == "q" and old.name in "tz") else new

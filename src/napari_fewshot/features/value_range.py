@@ -14,6 +14,7 @@ _NOISE_ROUGHNESS = 0.15
 """White noise has about twice this, and a picture of anything seldom half."""
 _MAX_ROUGHNESS_OVER_USUAL = 2.5
 _MAX_SHARE_OF_SPECKS = 0.01
+_MAX_SHARE_OF_AN_OVERLAY = 0.1
 _MIN_GAP_OVER_RANGE = 0.15
 _MAX_GAPS = 3
 _SAMPLED_LINES = 48
@@ -65,8 +66,8 @@ def measure_range(samples: Sequence[Sample], usual: ValueRange | None = None) ->
     brightest = np.concatenate([_reached(it.pixels, np.maximum, np.minimum) for it in samples])
     darkest = np.concatenate([_reached(it.pixels, np.minimum, np.maximum) for it in samples])
     count = int(len(brightest) * _MAX_SHARE_OF_SPECKS) + 1
-    top = _highest(brightest, count)
-    bottom = -_highest(darkest, count, sign=-1)
+    top = _highest(brightest, count + _overlay_size(brightest, brightest.max()))
+    bottom = -_highest(darkest, count + _overlay_size(darkest, darkest.min()), sign=-1)
     pairs = np.concatenate([_neighbours(sample) for sample in samples], axis=1).astype(float)
     steps = np.abs(pairs[1] - pairs[0])
     # Values that are whole numbers have gaps everywhere.
@@ -100,6 +101,12 @@ def _reached(pixels: Array, over_channels: np.ufunc, over_neighbours: np.ufunc) 
     plane = over_neighbours(plane[:, 1:], plane[:, :-1]) if plane.shape[1] > 1 else plane
     values: Array = plane.ravel()
     return values
+
+
+def _overlay_size(values: Array, extreme: float) -> int:
+    """Count the pixels of a burnt-in scale bar or caption, which are all of one extreme value."""
+    count = int(np.count_nonzero(values == extreme))
+    return count if count <= _MAX_SHARE_OF_AN_OVERLAY * len(values) else 0
 
 
 def _highest(values: Array, count: int, sign: int = 1) -> Array:

@@ -91,4 +91,5 @@ def with_file(image: Image, file: LayerFile | None) -> Image:
     if file is None:
         return image
     is_rgb = image.is_rgb or (file.header.is_rgb and image.channels == 3)
-    return replace(image, directions=file.header.directions, is_rgb=is_rgb)
+    names = file.header.band_names if image.channels == len(file.header.band_names) else ()
+    return replace(image, directions=file.header.directions, is_rgb=is_rgb, band_names=names)

@@ -199,6 +199,7 @@ class FewshotWidget(QWidget):
         self.project_button.setText(
             "Close the project" if session.project else f"Open a folder as a project{ELLIPSIS}"
         )
+        self.summary.setVisible(session.has_segmenter_for_this_data)
         missing = None if self.is_running else self._what_is_missing()
         self.hint.setText(missing or "")
         self.hint.setVisible(bool(missing))
@@ -272,7 +273,7 @@ def _in_the_window(guess: Guess) -> str:
     if guess.option == "label_kind":
         return f"the kind of labels to '{KINDS[guess.value]}'"
     if guess.option == "class_field":
-        return "the right field's name to 'class' in the file"
+        return "a field called 'class' in that file"
     if guess.option == "planes":
         return "the planes by rolling napari's axes"
     return f"{guess.option} to {guess.value} under Settings"

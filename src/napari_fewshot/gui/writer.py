@@ -17,6 +17,8 @@ from napari_fewshot.gui.layer_files import IS_AS_STORED, SOURCE, open_again, sto
 from napari_fewshot.gui.layers import CLASS_NAMES, with_spacing
 from napari_fewshot.gui.notifications import as_text, show_warning
 from napari_fewshot.io.atomic import replacing
+from napari_fewshot.io.formats import named_suffix
+from napari_fewshot.io.formats.volumes import affine_of
 from napari_fewshot.io.polygons import draft_polygons
 from napari_fewshot.io.writing import write_labels
 from napari_fewshot.store.block_array import BlockArray
@@ -50,6 +52,16 @@ def _write(path: Path, labels: LazyArray, attributes: Mapping[str, Any]) -> None
             draft_polygons(draft, labels, image, metadata.get(CLASS_NAMES, {}))
     else:
         write_labels(path, labels, image)
+        if image and (suited := _formats_with_a_place(image)) and named_suffix(path) not in suited:
+            show_warning(
+                f"{path.name} cannot hold its image's place. Save as {suited[0]} for that."
+            )
+
+
+def _formats_with_a_place(image: Image) -> tuple[str, ...]:
+    if affine_of(image) is not None:
+        return (".nii.gz", ".nii", ".nrrd")
+    return (".tif", ".tiff") if image.is_map else ()
 
 
 def _holds_labels(folder: Path) -> bool:

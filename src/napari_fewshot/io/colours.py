@@ -12,6 +12,7 @@ from napari_fewshot.io.soft_edges import is_fringe, near, solid_values
 _GOLDEN_TURN = 0.618034
 _SATURATION = 0.8
 _JPEG_RINGING_WIDTH = 5
+_DARKEST_COLOUR = 64
 
 
 def colours_to_labels(channels: Array) -> Array:
@@ -20,6 +21,9 @@ def colours_to_labels(channels: Array) -> Array:
         channels = _on_black(channels[..., :3], channels[..., 3:])
     if np.ma.allequal(channels, channels[..., :1]):
         return channels[..., 0].copy()
+    is_used = np.asarray(channels).reshape(-1, channels.shape[-1]).any(axis=0)
+    if is_used.sum() == 1 and channels.max() < _DARKEST_COLOUR:  # Numbers in one channel.
+        return channels[..., is_used.argmax()].copy()
     if channels.shape[-1] == 3 and channels.dtype == np.uint8:
         channels = _without_blends(channels)
         labels = colour_code(channels)

@@ -36,6 +36,7 @@ class ImageHeader(BaseModel, frozen=True):
     note: str | None = None
     directions: tuple[Direction | None, ...] = ()
     has_guessed_axes: bool = False
+    band_names: tuple[str, ...] = ()
     as_stored: bool = False
     """Whether its labels lie on the file's stored layout, and not on the upright one."""
     revision: int = 0
@@ -52,6 +53,7 @@ class ImageHeader(BaseModel, frozen=True):
             note=image.note,
             directions=image.directions,
             has_guessed_axes=image.has_guessed_axes,
+            band_names=image.band_names,
             as_stored=as_stored,
             revision=READERS_REVISION,
         )
@@ -98,6 +100,7 @@ def deferred_image(source: Source, signature: str, header: ImageHeader) -> Image
         note=header.note,
         directions=header.directions,
         has_guessed_axes=header.has_guessed_axes,
+        band_names=header.band_names,
     )
 
 

@@ -37,6 +37,7 @@ _RING_WIDTH = 5
 _MIN_WINDOW = 1 / 16
 _MIN_NARROWING = 1.5
 _MAX_PLANES = 8
+_MIN_SHARE_OF_GIVEN_LIMITS = 0.01
 
 
 def channel_count(image: Image) -> int:
@@ -45,6 +46,15 @@ def channel_count(image: Image) -> int:
         return image.channels
     sample = next(image.planes()).middle(_ALPHA_SAMPLE).read()
     return 3 if is_alpha(sample[..., 3], is_declared=False) else 4
+
+
+def check_band_names(image: Image, expected: Sequence[str]) -> None:
+    """Raise if a scene's files name other bands than the references' do."""
+    if image.band_names and expected and image.band_names != tuple(expected):
+        raise FewshotError(
+            f"A scene has the bands {', '.join(image.band_names)}, "
+            f"but the references have {', '.join(expected)}."
+        )
 
 
 def calibrate(references: Sequence[Reference], settings: Settings, channels: int) -> View:
@@ -81,7 +91,9 @@ def calibrate(references: Sequence[Reference], settings: Settings, channels: int
     )
 
     if isinstance(settings.contrast, tuple):
-        contrast = replace(contrast, rule="fixed", window=_given_limits(settings.contrast, count))
+        window = _given_limits(settings.contrast, count)
+        _check_shows_something(window, contrast.usual)
+        contrast = replace(contrast, rule="fixed", window=window)
     elif settings.contrast == "plane":
         contrast = replace(contrast, rule="plane")
     elif count == 1:
@@ -162,6 +174,18 @@ def _given_limits(values: Sequence[float], channels: int) -> tuple[Limits, ...]:
             f"Option 'contrast' has {len(limits)} pairs of limits, for {channels} channels."
         )
     return limits
+
+
+def _check_shows_something(window: Sequence[Limits], usual: Sequence[ValueRange]) -> None:
+    """Limits that were meant for other images would leave these black or white."""
+    low = min(band.low for band in usual)
+    high = max(band.high for band in usual)
+    shares = [(min(it.high, high) - max(it.low, low)) / (it.high - it.low) for it in window]
+    if max(shares) < _MIN_SHARE_OF_GIVEN_LIMITS:
+        raise FewshotError(
+            f"With 'contrast' at {window[0].low:g} to {window[0].high:g}, the references show "
+            f"nothing: their values are {low:g} to {high:g}. Set it to auto."
+        )
 
 
 def _window(

@@ -136,6 +136,7 @@ def fit_references(found: Interpretation, method: str, options: Mapping[str, obj
         classes=training.classes,
         channels=training.channels,
         channel_axis=None if channel_axis is None else channel_axis - len(richest.axes),
+        band_names=next((image.band_names for image in images if image.band_names), ()),
         is_picture=_are_pictures(training, richest),
         contrast=view.contrast,
         has_flat_background=view.has_flat_background,
@@ -176,6 +177,8 @@ def _own_guesses(training: TrainingTiles, images: Sequence[Image], asked: Settin
         low, high = contrast.window[0]
         text = f"The window {low:.4g} to {high:.4g} suits the labelled structure"
         guesses.append(Guess(text, "contrast", "plane"))
+    if not any((tile.known & ~tile.masks.any(axis=0)).any() for tile in training.tiles):
+        guesses.append(Guess("No background is labelled, so what is like no class is left at 0"))
     if training.scale.is_tiled and asked.tiling == "auto":
         guesses.append(Guess("The objects are small for a whole view", "tiling", "whole"))
     return guesses

@@ -33,6 +33,7 @@ class Header(BaseModel, frozen=True):
     """Not counting alpha."""
     channel_axis: int | None
     """Counted from the end, so that it fits a plane and a stack alike."""
+    band_names: tuple[str, ...] = ()
     is_picture: bool = True
     """Whether the references were grey or RGB, either of which can stand in for the other."""
     contrast: Contrast | None = None

@@ -22,7 +22,7 @@ from napari_fewshot.io.arguments import (
     with_pixel_size,
 )
 from napari_fewshot.methods.settings import bad_option
-from napari_fewshot.pipeline.calibration import channel_count
+from napari_fewshot.pipeline.calibration import channel_count, check_band_names
 from napari_fewshot.pipeline.executor import InProcess
 from napari_fewshot.pipeline.header import Header
 from napari_fewshot.pipeline.predictor import Predictor
@@ -228,6 +228,7 @@ class Segmenter:
         """Raise if an image's channels cannot be those of the references."""
         header = self.predictor.header
         image.check_has_channels(self.predictor.settings.channels)
+        check_band_names(image, header.band_names)
         if self._fits(image):
             return
         hint = " If its channels are on another axis, or it has none, say so with channel_axis."

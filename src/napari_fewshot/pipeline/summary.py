@@ -18,11 +18,14 @@ def in_python(guess: Guess) -> str:
 
 def summarise(header: Header, spell: Spelling = in_python) -> str:
     """Return a line of facts, and a second with the guesses if there were any."""
-    facts = [_classes(header), _channels(header), _scale(header)]
+    facts = [_classes(header), _channels(header), _scale(header), _contrast(header)]
     if header.reference_count:
         facts.insert(0, _counted(header.reference_count, "reference", "references"))
     line = "; ".join(filter(None, facts)) + "."
-    guesses = [f"{guess.text} (or set {spell(guess)})." for guess in header.guesses]
+    guesses = [
+        f"{guess.text} (or set {spell(guess)})." if guess.option else f"{guess.text}."
+        for guess in header.guesses
+    ]
     return f"{line}\n{' '.join(guesses)}" if guesses else line
 
 
@@ -39,6 +42,8 @@ def _channels(header: Header) -> str:
         return f"{len(chosen)} of {header.channels} {word}"
     if header.channels == 1:
         return "grey"
+    if header.band_names:
+        return f"{header.channels} bands ({', '.join(header.band_names)})"
     return "RGB" if header.is_picture else f"{header.channels} {word}"
 
 
@@ -50,6 +55,13 @@ def _scale(header: Header) -> str:
     if header.scale.is_tiled:
         return f"tiles of {size}"
     return f"{header.section} planes of {size}" if header.section else f"planes of {size}"
+
+
+def _contrast(header: Header) -> str:
+    contrast = header.contrast
+    if contrast is None or contrast.rule != "fixed" or not contrast.window:
+        return ""
+    return "contrast " + ", ".join(f"{low:g} to {high:g}" for low, high in contrast.window)
 
 
 def _counted(count: int, one: str, many: str) -> str:

@@ -15,7 +15,7 @@ from napari_fewshot.core.tile import LabelledTile, Tile
 from napari_fewshot.features.projection import learn_projection
 from napari_fewshot.features.view import Seen, View, on_tile, to_rgb
 from napari_fewshot.methods.settings import Settings
-from napari_fewshot.pipeline.calibration import calibrate, channel_count
+from napari_fewshot.pipeline.calibration import calibrate, channel_count, check_band_names
 from napari_fewshot.pipeline.scale import Scale, typical_scale
 
 
@@ -84,6 +84,9 @@ def prepare_references(
 
 def _common_channels(images: Sequence[Image]) -> int:
     """Count the references' channels. Grey and RGB may be mixed, and nothing else."""
+    named = [image for image in images if image.band_names]
+    for image in named:
+        check_band_names(image, named[0].band_names)
     counts = [channel_count(image) for image in images]
     if {image.channels for image in images} == {4}:  # One band may happen to be flat.
         return max(counts)

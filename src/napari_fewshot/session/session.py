@@ -124,6 +124,11 @@ class Session:
         has_references = self.project is not None and bool(self.project.references)
         return has_references or any(block.accepted_at for block in blocks)
 
+    @property
+    def has_segmenter_for_this_data(self) -> bool:
+        """Whether the segmenter was fitted on the present images, or is to be used on them."""
+        return self.segmenter is not None and (self._has_fitted_here or self.reuses_segmenter)
+
     def annotation_of(self, region: Region | None) -> Annotation | None:
         """Return the annotation that a region lies in, unless that has gone."""
         if region is None:

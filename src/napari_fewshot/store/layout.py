@@ -76,8 +76,10 @@ class Layout:
             return [MaskFile(OwnedFile(self.whole_mask(entry), entry.id, "mask"))]
         files = []
         for number, plane in enumerate(image.planes()):
-            name = f"{entry.mask_stem}/{number:04}" if image.plane_count > 1 else entry.mask_stem
-            file = OwnedFile(self.masks / f"{name}.png", entry.id, f"mask {number}")
+            path = self.masks / f"{entry.mask_stem}.png"
+            if image.plane_count > 1:
+                path = plane_file(self.masks / entry.mask_stem, number)
+            file = OwnedFile(path, entry.id, f"mask {number}")
             files.append(MaskFile(file, plane))
         return files
 
@@ -94,6 +96,11 @@ class Layout:
         if self.is_project:
             return {file: file.name for file in files}
         return unique_stems(files, taken)
+
+
+def plane_file(folder: Path, number: int) -> Path:
+    """Return the mask of one plane, in a project's folder for a stack."""
+    return folder / f"{number:04}.png"
 
 
 def unique_stems(files: Sequence[Path], taken: Mapping[Path, str]) -> dict[Path, str]:

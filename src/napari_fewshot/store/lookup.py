@@ -51,7 +51,7 @@ class MaskFinder:
         return not set(self._stems.values()) & (self._by_stem.keys() | self._named_after.keys())
 
     def find(self, source: Source) -> Path:
-        """Return an image's mask, or raise if it has none or several."""
+        """Return an image's mask, or a project's folder of its planes, or raise."""
         entry = self._entries.get(source.path)
         image = source.name
         if entry and entry.mask_stem:
@@ -63,6 +63,8 @@ class MaskFinder:
                     f"{self._by_stem[stem][0]} was made for {self._owners[stem]}, "
                     "whose content was not this image's."
                 )
+        if entry and (self._folder / stem).is_dir() and stem not in self._by_stem:
+            return self._folder / stem
         found = self._by_stem.get(stem) or self._named_after.get(stem, [])
         if len(found) != 1:
             raise FewshotError(f"{self._folder} has {len(found) or 'no'} masks named {stem}.")

@@ -11,6 +11,7 @@ import numpy as np
 from napari import Viewer
 from napari.layers import Image as ImageLayer
 from napari.layers import Layer
+from napari.utils import Colormap
 
 from napari_fewshot.core.arrays import Array, LazyArray
 from napari_fewshot.core.errors import FewshotError
@@ -40,6 +41,7 @@ from napari_fewshot.io.labels.placing import is_on_map, voxel_mapping
 from napari_fewshot.io.reading import open_image, stem_of, suffix_of
 
 _MAX_TILT = 1e-3
+_MASK_OPACITY = 0.5
 
 
 def mask_file_of(layer: Layer) -> Path | None:
@@ -106,6 +108,8 @@ def lay_on(labels: Layer, image: ImageLayer) -> None:
     """Move a mask's layer to where its file says that it lies on an image. Its data stay."""
     if mask_file_of(labels) is None or labels.ndim != image.ndim:
         return
+    if isinstance(labels, ImageLayer) and file_of(labels) and labels.opacity == 1:
+        _let_the_image_show(labels)
     to_image = _mask_to_image(labels, image)
     if to_image is None:
         return
@@ -114,6 +118,15 @@ def lay_on(labels: Layer, image: ImageLayer) -> None:
     if not np.allclose(wanted, present, atol=1e-2 * np.abs(image.scale).min()):
         labels.affine = wanted @ np.linalg.solve(present, labels.affine.affine_matrix)
         labels.units = image.units
+
+
+def _let_the_image_show(mask: ImageLayer) -> None:
+    """As an image, a mask is opaque and nearly black."""
+    mask.opacity = _MASK_OPACITY
+    if not mask.rgb:
+        mask.colormap = Colormap([(0, 0, 0, 0), (1, 1, 0, 1)], name="mask")
+        mask.contrast_limits = (0, 1)
+        mask.blending = "translucent_no_depth"
 
 
 def _file_metadata(layer: ImageLayer) -> dict[str, Any]:

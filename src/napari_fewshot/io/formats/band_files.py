@@ -81,6 +81,7 @@ def read_set(files: Sequence[Path]) -> Image:
         levels=(array,),
         geometry=replace(finest.geometry, has_gaps=has_gaps),
         is_rgb=False,
+        band_names=tuple(names),
         note=f"The bands {', '.join(names)} make one image. To keep them apart, name the files.",
     )
 
@@ -92,10 +93,12 @@ def _find_band_name(file: Path) -> re.Match[str] | None:
 
 def _band(file: Path, found: re.Match[str]) -> _Band:
     if found["colour"]:
-        rank = float(_COLOURS.index(found["colour"].lower()))
+        name = found["colour"].lower()
+        rank = float(_COLOURS.index(name))
     else:  # Sentinel-2's B8A lies between B08 and B09.
+        name = f"B{int(found['number'])}{found['half'].upper()}"
         rank = int(found["number"]) + (0.5 if found["half"] else 0)
-    return _Band(rank, int(found["metres"] or 0), found[0], file)
+    return _Band(rank, int(found["metres"] or 0), name, file)
 
 
 def _are_one_scene(files: Sequence[Path]) -> bool:

@@ -19,6 +19,7 @@ from napari_fewshot.io.formats.dicom_header import Frame, affine_of_frames, slic
 from napari_fewshot.io.formats.volumes import with_place
 
 _MILLISECOND = 1e-3
+_PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 
 
 def read(path: Path, options: ReadOptions) -> Image:
@@ -45,8 +46,8 @@ def mask_suffix(image: Image, _path: Path) -> str:
 
 def decode(dataset: pydicom.Dataset, *, as_labels: bool = False) -> Array:
     """Decode a file's frames in the modality's units. Padding is masked."""
-    if "Rows" not in dataset:
-        raise FewshotError(f"it holds no pixels: its modality is {dataset.get('Modality')}.")
+    if "Rows" not in dataset or not any(name in dataset for name in _PIXEL_TAGS):
+        raise FewshotError("it holds no pixels. It is cut short, or is a report or a plan.")
     check_plane_size(dataset.Rows, dataset.Columns)
     dicom_codecs.register()
     stored: Array = dataset.pixel_array

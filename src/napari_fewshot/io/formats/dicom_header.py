@@ -9,7 +9,7 @@ from pydicom import Dataset
 from napari_fewshot.core.arrays import Array
 from napari_fewshot.core.image import PixelSize
 from napari_fewshot.core.orientation import Direction
-from napari_fewshot.io.formats.volumes import LPS_TO_RAS, MILLIMETRE
+from napari_fewshot.io.formats.volumes import LPS_TO_RAS, MILLIMETRE, without_tilt
 
 _GROUPS = (
     "PixelMeasuresSequence",
@@ -121,5 +121,4 @@ def affine_of_frames(frames: Sequence[Frame]) -> Array | None:
 
 def slice_distance(affine: Array) -> float:
     """Return the distance between planes in metres. A tilted gantry also shifts them sideways."""
-    normal = np.cross(affine[:3, 0], affine[:3, 1])
-    return abs(float(affine[:3, 2] @ normal / np.linalg.norm(normal))) * MILLIMETRE
+    return float(np.linalg.norm(without_tilt(affine)[:3, 2])) * MILLIMETRE

@@ -18,6 +18,7 @@ from napari_fewshot.io.formats.volumes import (
     spatial_axis_count,
     with_place,
     with_widest_planes,
+    without_tilt,
 )
 from napari_fewshot.io.units import axis_with_spacing
 from napari_fewshot.io.writing import SOFTWARE
@@ -100,7 +101,7 @@ def _from_another_format(array: Array, image: Image | None) -> nibabel.Nifti1Ima
             array = np.expand_dims(array, 2)
             axes.insert(2, Axis("z"))
         volume = nibabel.Nifti1Image(array, affine, dtype=array.dtype)
-        volume.set_qform(affine, "scanner")
+        volume.set_qform(without_tilt(affine), "scanner")  # A qform cannot hold a shear.
         volume.set_sform(affine, "scanner")
     else:
         volume = nibabel.Nifti1Image(array, affine_from_spacing(image), dtype=array.dtype)

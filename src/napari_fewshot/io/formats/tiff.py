@@ -50,12 +50,8 @@ def read(path: Path, options: ReadOptions) -> Image:
 
             return geotiff.read(path, options)
         first = file.series[0]
-        alike = [series for series in file.series if _is_like(series, first)]
-        left_out = [
-            series
-            for series in file.series
-            if not (_is_like(series, first) or _is_preview(series, first))
-        ]
+        others = [series for series in file.series[1:] if not _is_preview(series, first)]
+        alike = [first, *(series for series in others if _is_like(series, first))]
         images = [read_series(path, file, series, options) for series in alike]
         letters = "".join(letter for letter in first.axes if letter not in CHANNEL_LETTERS)
         if len(letters) > len(images[0].shape):  # The last was taken for channels.
@@ -77,7 +73,7 @@ def read(path: Path, options: ReadOptions) -> Image:
             "They count as blank."
         )
         return replace(image, note=note)
-    return with_left_out(image, path, len(left_out))
+    return with_left_out(image, path, len(others) + 1 - len(alike))
 
 
 def member_files(path: Path) -> list[Path]:
@@ -141,7 +137,8 @@ def _is_preview(series: TiffPageSeries, first: TiffPageSeries) -> bool:
     """Tell a thumbnail or a slide's label. An image that is only smaller is none."""
     page = series.keyframe
     is_named = series.name.lower().startswith(_PREVIEW_NAMES)
-    return page.imagewidth < first.keyframe.imagewidth and (is_named or page.is_reduced)
+    is_smaller = page.imagewidth < first.keyframe.imagewidth
+    return (is_named and (is_smaller or series.kind == "svs")) or (is_smaller and page.is_reduced)
 
 
 def _stacked(
@@ -155,7 +152,7 @@ def _stacked(
         geometry = replace(geometry, has_series=True)
     else:
         options = {**geometry.options, "metadata": {"axes": f"Q{letters}"}}
-        geometry = replace(geometry, options=options)
+        geometry = replace(geometry, options=options, is_imagej=False)
     return replace(first, levels=(stack,), axes=(Axis("q"), *first.axes), geometry=geometry)
 
 

@@ -49,6 +49,14 @@ def affine_of(image: Image | None) -> Array | None:
     return None
 
 
+def without_tilt(affine: Array) -> Array:
+    """Stack a tilted gantry's slices straight above the first, as ITK and Slicer read them."""
+    normal = np.cross(affine[:3, 0], affine[:3, 1])
+    straight = affine.copy()
+    straight[:3, 2] = normal * (affine[:3, 2] @ normal) / (normal @ normal)
+    return straight
+
+
 def affine_from_spacing(image: Image | None) -> Array:
     """Make a matrix for an image that has no place, with its spacing in millimetres."""
     affine = np.eye(4)

@@ -40,6 +40,7 @@ _SPECIAL_NAMES = {
     "background": BACKGROUND,
     "_background_": BACKGROUND,
     "ignore*": BACKGROUND,  # QuPath's word for what is not to be measured.
+    "region*": UNCLASSIFIED,  # QuPath's frame around what was annotated.
     "__ignore__": IGNORED,
 }
 
@@ -66,10 +67,12 @@ def classes_of(outlines: Sequence[Outline], known: Mapping[int, str], field: str
     if chosen is None:
         return Classes([1] * len(outlines), {})
     guesses = []
-    if field is None and len(columns) > 1 and chosen != "classification":
+    if field is None and len(columns) > 1 and chosen.lower() not in ("classification", "class"):
         guesses.append(Guess(f"The field '{chosen}' holds the classes", "class_field", "NAME"))
     values = columns[chosen]
     texts = {value for value in values if value and value.lower() not in _SPECIAL_NAMES}
+    if not texts:
+        return Classes([_SPECIAL_NAMES.get(value.lower(), 1) for value in values], {})
     if all(text.isdecimal() for text in texts):
         numbers = {text: int(text) for text in texts}
         names = {}

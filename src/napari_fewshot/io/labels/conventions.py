@@ -25,6 +25,8 @@ _MIN_BORDER_IN_EVERY_MASK = 0.4
 _BACKGROUND_GUESS = Guess(
     "The colour along the mask's border is background", "label_kind", "classes"
 )
+_WHITE_GUESS = Guess("White is the class, though it fills most of the mask")
+_BACKGROUND_GUESSES = (_BACKGROUND_GUESS, _WHITE_GUESS)
 
 
 def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
@@ -37,7 +39,7 @@ def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
     if values.dtype.kind == "f":  # GIS programs leave NaN outside the polygons.
         is_unknown = is_unknown | np.isnan(values)
         values = np.where(is_unknown, 0, values)
-    guesses = []
+    guesses = list(labelled.guesses)
     background = None
     hard = hardened(values)
     if hard is not None:
@@ -54,6 +56,8 @@ def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
         if background is not None:
             values = _swapped(values, background)
             guesses.append(_BACKGROUND_GUESS)
+        elif present == [0, _WHITE] and values.ndim == 2 and _is_mostly_white(values):
+            guesses.append(_WHITE_GUESS)
     cleaned = np.ma.masked_array(values, is_unknown) if is_unknown.any() else values
     return replace(labelled, labels=cleaned, guesses=tuple(guesses), swapped_value=background)
 
@@ -77,7 +81,7 @@ def with_one_background(pairs: Sequence[LabelledImage]) -> list[LabelledImage]:
     agreed = []
     for pair in pairs:
         if pair in to_swap:
-            guesses = tuple(guess for guess in pair.guesses if guess != _BACKGROUND_GUESS)
+            guesses = tuple(guess for guess in pair.guesses if guess not in _BACKGROUND_GUESSES)
             pair = replace(pair, labels=_swapped(pair.labels[:], value), guesses=guesses)
         agreed.append(pair)
     return agreed
@@ -102,6 +106,11 @@ def _swapped(values: Array, background: int) -> Array:
     swapped[values == 0] = background
     swapped[values == background] = 0
     return swapped
+
+
+def _is_mostly_white(values: Array) -> bool:
+    along_border = (border_of(values) == _WHITE).mean()
+    return bool(min(along_border, (values == _WHITE).mean()) >= _MIN_BORDER_OF_A_BACKGROUND)
 
 
 def _is_ours(path: Path) -> bool:

@@ -9,14 +9,15 @@ import numpy as np
 
 from napari_fewshot.core.arrays import Array, LazyArray, Mask, Shape
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.geometry import MapGeometry
+from napari_fewshot.core.geometry import MapGeometry, VolumeGeometry
+from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.limits import MAX_PLANE_PIXELS
 from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.region import load
 from napari_fewshot.io.colours import colours_to_labels
 from napari_fewshot.io.file_array import from_windows, steps_in
-from napari_fewshot.io.formats.volumes import affine_of, spatial_axis_count
+from napari_fewshot.io.formats.volumes import affine_of, spatial_axis_count, without_tilt
 from napari_fewshot.io.reading import values_of
 
 _NUDGE_IN_MILLIMETRES = 1e-3
@@ -35,7 +36,10 @@ def placed_mask(image: Image, mask: Image, path: Path) -> LabelledImage:
     values = values_of(mask, path)
     to_mask = voxel_mapping(image, mask)
     if to_mask is None or (mask.shape == image.shape and _is_identity(to_mask, image)):
-        return LabelledImage(image, _by_shape(image, values, path))
+        has_lost_place = to_mask is None and isinstance(mask.geometry, VolumeGeometry)
+        text = "The mask has no place, so it is matched with its image voxel by voxel"
+        guesses = (Guess(text),) if has_lost_place and affine_of(image) is not None else ()
+        return LabelledImage(image, _by_shape(image, values, path), guesses=guesses)
     placed = _resampled(values, mask, image, to_mask)
     if np.ma.getmaskarray(placed).all():
         raise _apart(path)
@@ -55,6 +59,15 @@ def voxel_mapping(image: Image, mask: Image) -> Array | None:
     mask_affine = affine_of(mask)
     if image_affine is None or mask_affine is None:
         return _zarr_mapping(image, mask)
+    straight = without_tilt(image_affine)
+    is_straight = np.allclose(without_tilt(mask_affine), mask_affine, atol=_MAX_SKEW_IN_VOXELS)
+    if is_straight and sorted(mask.shape) == sorted(image.shape):
+        # A mask that was drawn on a tilted series in ITK has lost the tilt.
+        on_straight: Array = np.linalg.solve(mask_affine, straight)
+        if not np.allclose(straight, image_affine, atol=_MAX_SKEW_IN_VOXELS) and _covers(
+            on_straight, image, mask
+        ):
+            return on_straight
     nudged = image_affine.copy()
     nudged[:3, 3] += _NUDGE_IN_MILLIMETRES
     mapping: Array = np.linalg.solve(mask_affine, nudged)

@@ -26,6 +26,12 @@ from napari_fewshot.io.maps import LONGITUDE_AND_LATITUDE, MapPlace
 _MAX_SHARE_OF_SAMPLES = 0.05
 """Polygons of several classes that cover less of a map are samples, and not a full survey."""
 _MIN_EXTENT_IN_PIXELS = 2
+_MAX_SHARE_OFF_THE_IMAGE = 0.25
+_FRAME = -3
+"""Stands for the label of a polygon that only bounds what was annotated."""
+_MAX_FRAMES = 200
+_MIN_FRAMED = 3
+_MIN_FILL_OF_A_FRAME = 0.95
 
 
 class _Polygon(NamedTuple):
@@ -68,12 +74,17 @@ def rasterised(
         bounds = np.concatenate([points.min(axis=0), points.max(axis=0)])
         polygon = _Polygon(rings, label, bounds, max(map(_area, rings)))
         planes.setdefault(_position(outline, image), []).append(polygon)
-    for polygons in planes.values():
-        polygons.sort(key=_drawing_order)
+    has_classes = len(classes.names) > 0 or set(classes.labels) != {1}
+    planes = {at: _with_frames(polygons, has_classes) for at, polygons in planes.items()}
 
     guesses = classes.guesses
     outside = BACKGROUND
-    if image.is_map and not is_literal:
+    has_frame = any(it.label == _FRAME for polygons in planes.values() for it in polygons)
+    if has_frame and not is_literal:
+        outside = IGNORED
+        text = "Only what lies in the frames around the polygons is known"
+        guesses += (Guess(text, "label_kind", "classes"),)
+    elif image.is_map and not is_literal:
         labelled = {polygon.label for polygon in planes[()] if polygon.label >= BACKGROUND}
         are_few = _share_covered(planes[()], image) < _MAX_SHARE_OF_SAMPLES
         if len(labelled) > 1 and (are_few or BACKGROUND in labelled):
@@ -86,7 +97,7 @@ def rasterised(
     dtype = label_dtype([max(0, *classes.labels)])
     labels: LazyArray
     if image.stack_shape:
-        labels = _stack(image, planes, dtype)
+        labels = _stack(image, planes, outside, dtype)
     else:
         read = partial(_window, planes[()], outside, dtype)
         labels = from_windows(path, image.shape, dtype, read)
@@ -114,6 +125,8 @@ def _in_pixels(file: Outlines, image: Image) -> list[list[Array]]:
         except Exception:  # PROJ has no public error for a place that is off the Earth.
             continue
         if _lie_on(pixels, image):
+            if to_pixels is np.asarray:
+                _check_within(file, image)
             parts = iter(np.split(pixels, np.cumsum([len(ring) for ring in rings])))
             return [[next(parts) for _ in outline.rings] for outline in file.outlines]
     cause = "" if image.is_map or not file.crs else ", which has no place on a map"
@@ -128,6 +141,16 @@ def _lie_on(pixels: Array, image: Image) -> bool:
     return bool((starts_before_the_end & (pixels.max(axis=0) > 0)).all())
 
 
+def _check_within(file: Outlines, image: Image) -> None:
+    """Polygons in pixels that miss the image were drawn on a larger one, or on another."""
+    corners = np.array([outline.rings[0].min(axis=0) for outline in file.outlines])
+    if (corners >= image.plane_shape[::-1]).any(axis=1).mean() > _MAX_SHARE_OFF_THE_IMAGE:
+        raise FewshotError(
+            f"many of its polygons lie beyond an image of shape {image.plane_shape}. "
+            "They may have been drawn at another resolution."
+        )
+
+
 def _position(outline: Outline, image: Image) -> tuple[int, ...]:
     """Return the plane that an outline lies on. QuPath names none for the first."""
     shape = image.stack_shape
@@ -136,8 +159,9 @@ def _position(outline: Outline, image: Image) -> tuple[int, ...]:
         is_outside = any(given.get(axis, 0) for axis in "tz")
         position: tuple[int, ...] = ()
     elif "number" in given and not given.keys() & {"t", "z"}:
-        is_outside = given["number"] >= image.plane_count
-        position = tuple(map(int, np.unravel_index(given["number"] % image.plane_count, shape)))
+        number = given["number"] // (1 if image.is_rgb else image.channels)  # Each is a slice.
+        is_outside = number >= image.plane_count
+        position = tuple(map(int, np.unravel_index(number % image.plane_count, shape)))
     else:
         steps = [given.get("t", 0), given.get("z", 0)]
         position = (max(steps),) if len(shape) == 1 else (*[0] * (len(shape) - 2), *steps)
@@ -147,9 +171,24 @@ def _position(outline: Outline, image: Image) -> tuple[int, ...]:
     return position
 
 
-def _drawing_order(polygon: _Polygon) -> tuple[bool, float]:
-    """The large first, so that none hides another. A frame without a class only marks the known."""
-    return polygon.label != UNCLASSIFIED, -polygon.area
+def _with_frames(polygons: Sequence[_Polygon], has_classes: bool) -> list[_Polygon]:
+    """Mark the polygons without a class that frame others, and put all in the order to draw them.
+
+    Frames come first, and then the large, so that none hides another.
+    """
+    marked = [polygon for polygon in polygons if polygon.label > 0]
+    bounds = np.reshape([polygon.bounds for polygon in marked], (-1, 4))
+    by_size = sorted(polygons, key=lambda polygon: -polygon.area)
+    for number, polygon in enumerate(by_size[:_MAX_FRAMES]):
+        is_inside = (bounds[:, :2] >= polygon.bounds[:2]) & (bounds[:, 2:] <= polygon.bounds[2:])
+        framed = np.count_nonzero(is_inside.all(axis=1))
+        is_box = polygon.area >= _MIN_FILL_OF_A_FRAME * np.prod(
+            polygon.bounds[2:] - polygon.bounds[:2]
+        )
+        is_plain_frame = not has_classes and is_box and framed > _MIN_FRAMED
+        if is_plain_frame or (polygon.label == UNCLASSIFIED and framed):
+            by_size[number] = polygon._replace(label=_FRAME)
+    return sorted(by_size, key=lambda polygon: polygon.label != _FRAME)
 
 
 def _area(ring: Array) -> float:
@@ -162,12 +201,12 @@ def _share_covered(polygons: Sequence[_Polygon], image: Image) -> float:
 
 
 def _stack(
-    image: Image, planes: Mapping[tuple[int, ...], list[_Polygon]], dtype: np.dtype
+    image: Image, planes: Mapping[tuple[int, ...], list[_Polygon]], outside: int, dtype: np.dtype
 ) -> Array:
     labels = np.zeros(image.shape, dtype)
     spans = [slice(0, size, 1) for size in image.plane_shape]
     for position, polygons in planes.items():
-        drawn = _window(polygons, BACKGROUND, dtype, spans)
+        drawn = _window(polygons, outside, dtype, spans)
         if np.ma.is_masked(drawn):
             labels = np.ma.asarray(labels)
         labels[image.plane(position).index] = drawn
@@ -182,7 +221,7 @@ def _window(
     first = np.array([columns.start, rows.start])
     last = np.array([columns.stop, rows.stop])
     shapes = [
-        (_as_geojson(polygon.rings), _drawn_value(polygon, polygons))
+        (_as_geojson(polygon.rings), BACKGROUND if polygon.label == _FRAME else polygon.label)
         for polygon in polygons
         if (polygon.bounds[:2] < last).all() and (polygon.bounds[2:] > first).all()
     ]
@@ -200,14 +239,3 @@ def _as_geojson(rings: Sequence[Array]) -> dict[str, object]:
         "type": "Polygon",
         "coordinates": [[*ring.tolist(), ring[0].tolist()] for ring in rings],
     }
-
-
-def _drawn_value(polygon: _Polygon, polygons: Sequence[_Polygon]) -> int:
-    """A polygon without a class is unknown, unless it is a frame around others that have one."""
-    if polygon.label != UNCLASSIFIED:
-        return polygon.label
-    for other in polygons:
-        starts_inside = (other.bounds[:2] >= polygon.bounds[:2]).all()
-        if other.label > 0 and starts_inside and (other.bounds[2:] <= polygon.bounds[2:]).all():
-            return BACKGROUND
-    return IGNORED
