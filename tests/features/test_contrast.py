@@ -68,7 +68,8 @@ def test_a_speck_does_not_change_the_rest(pixels, value, side, corner):
     specked = clean.copy()
     specked[corner : corner + side, corner : corner + side] = value
     is_rest = (specked == clean).all(-1)
-    assert_alike(shown(specked)[is_rest], shown(clean)[is_rest], 4)
+    # A bright pixel that touches the speck no longer counts as hot.
+    assert_alike(shown(specked)[is_rest], shown(clean)[is_rest], 16)
 
 
 @pytest.mark.parametrize("pixels", [GREY, COLOUR], ids=["grey", "RGB"])

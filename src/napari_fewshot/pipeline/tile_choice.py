@@ -107,7 +107,6 @@ def _is_wider_scene(predictor: Predictor, image: Image, tile_shape: PlaneShape) 
         return float(as_stored[top : bottom + 1 : 2, left : right + 1 : 2].std(axis=(0, 1)).sum())
 
     busiest = sorted(tile_boxes(image.plane_shape, tile_shape), key=detail, reverse=True)
-    view = predictor.view.for_image(image, is_tiled=True)
     tiles = [view.read(plane.with_box(box), tile_shape).tile for box in busiest[:_COMPARED_TILES]]
     if max(predictor.likeness(tile.rgb) for tile in tiles) <= predictor.likeness(overview.rgb):
         return False
