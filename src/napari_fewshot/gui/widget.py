@@ -121,14 +121,13 @@ class FewshotWidget(QWidget):
         choices = column(
             self.project_button, self._layer_choices, QLabel("<b>Method</b>"), self.method
         )
-        choices.layout().addWidget(self.summary)
         choices.layout().addStretch()
         choices.layout().addWidget(self.segmenter_bar)
         layout = QVBoxLayout(self)
         # Run stays in reach on a small screen, however far the settings unfold.
         layout.addWidget(scrolling(choices), 1)
         buttons = row(self.run_button, self.cancel_button, self.review_button)
-        for part in (self.hint, buttons, self.plot, self._job_status, self.device):
+        for part in (self.summary, self.hint, buttons, self.plot, self._job_status, self.device):
             layout.addWidget(part)
 
     def _connect(self) -> None:
