@@ -6,6 +6,7 @@ import json
 import struct
 import zlib
 
+import nibabel
 import numpy as np
 import PIL.Image
 import pytest
@@ -142,6 +143,13 @@ def test_polygons_on_a_stack_need_their_plane(tmp_path):
 def test_a_mask_of_shares_is_cut_at_half(tmp_path):
     soft = gaussian_filter(OBJECT.astype(np.float32), 1.0).round(4)
     np.testing.assert_array_equal(read(tmp_path, soft, "mask.tif").labels, soft > 0.5)
+
+
+def test_labels_that_nifti_has_scaled_are_rounded(tmp_path):
+    volume = nibabel.Nifti1Image(LABELS.T.astype(float), np.eye(4), dtype=np.int16)
+    volume.to_filename(tmp_path / "mask.nii")
+    assert (nibabel.load(tmp_path / "mask.nii").get_fdata() % 1).any()
+    np.testing.assert_array_equal(labels_for(IMAGE, tmp_path / "mask.nii").labels, LABELS)
 
 
 def test_hundreds_of_touching_objects_are_no_soft_edge(tmp_path):

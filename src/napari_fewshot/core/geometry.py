@@ -25,6 +25,21 @@ class VolumeGeometry(Geometry):
 
 
 @dataclass(frozen=True, kw_only=True)
+class SegmentationGeometry(VolumeGeometry):
+    """The place of a Slicer segmentation, which is cropped to its segments, and their names."""
+
+    class_names: Mapping[int, str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageGeometry(Geometry):
+    """A microscope image's step and first corner, on each axis of its labels."""
+
+    scale: tuple[float, ...]
+    translation: tuple[float, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class MapGeometry(Geometry):
     """A scene's place on the map, and whether it may have pixels without data."""
 

@@ -11,6 +11,7 @@ from napari.layers import Layer
 
 from napari_fewshot.core.arrays import LazyArray, PlaneShape
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.geometry import SegmentationGeometry
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.region import BLOCK_SIDE
 from napari_fewshot.features.contrast import Contrast
@@ -138,9 +139,9 @@ def _opened(image: Image) -> _Layer:
     data, options = as_layer(image)
     metadata = metadata_for(image)
     options |= {"name": stem_of(image.source.name), "metadata": metadata}
-    if (names := getattr(image.geometry, "class_names", None)) is None:
+    if not isinstance(image.geometry, SegmentationGeometry):
         return data, options, "image"
-    metadata[CLASS_NAMES] = dict(names)
+    metadata[CLASS_NAMES] = dict(image.geometry.class_names)
     del options["rgb"]
     return data, options, "labels"
 

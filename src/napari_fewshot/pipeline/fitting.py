@@ -2,12 +2,11 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.image import Image
 from napari_fewshot.io.arguments import (
     ChannelAxis,
@@ -18,7 +17,6 @@ from napari_fewshot.io.arguments import (
     as_pair,
 )
 from napari_fewshot.methods import DEFAULT_METHOD, find_method
-from napari_fewshot.methods.settings import Settings
 from napari_fewshot.pipeline.header import Header, read_segmenter
 from napari_fewshot.pipeline.predictor import Predictor, resolve_settings, restore, weight_digests
 from napari_fewshot.pipeline.references import (
@@ -30,6 +28,7 @@ from napari_fewshot.pipeline.references import (
 from napari_fewshot.pipeline.scale import cut_large_references
 from napari_fewshot.pipeline.sections import Planes, cut_alike
 from napari_fewshot.pipeline.segmenter import Segmenter
+from napari_fewshot.pipeline.summary import guesses_about_images
 from napari_fewshot.pipeline.training import TrainingTiles, prepare_references
 
 
@@ -121,6 +120,7 @@ def fit_references(found: Interpretation, method: str, options: Mapping[str, obj
     images = [reference.region.image for reference in references]
     richest = max(images, key=lambda image: image.channels)
     sections = Counter(image.section for image in images if image.section)
+    is_cut = any(it.tile_shape is None and it not in references for it in found.references)
     view = training.view
 
     settings, device = resolve_settings(method, options)
@@ -146,7 +146,7 @@ def fit_references(found: Interpretation, method: str, options: Mapping[str, obj
         scale=training.scale,
         class_names={label: name for label, name in found.class_names.items() if name},
         reference_count=len({each.region.plane.at_level(0) for each in found.references}),
-        guesses=(*found.guesses, *_own_guesses(training, images, asked)),
+        guesses=(*found.guesses, *guesses_about_images(training, images, is_cut=is_cut)),
         weights=weight_digests(settings),
     )
     model = model_class(settings, device, learned)
@@ -159,29 +159,6 @@ def _are_pictures(training: TrainingTiles, richest: Image) -> bool:
     if view.channels:
         return training.channels == 1 or richest.is_rgb
     return len(view.contrast.usual) == 1
-
-
-def _own_guesses(training: TrainingTiles, images: Sequence[Image], asked: Settings) -> list[Guess]:
-    """List what was guessed about the images, as opposed to their labels."""
-    guesses = []
-    if guessed := [image for image in images if image.has_guessed_axes and image.channels > 1]:
-        text = f"Axis {guessed[0].channel_axis} holds the channels"
-        guesses.append(Guess(text, "channel_axis", "none"))
-    if turned := [
-        image for image in images if image.section and image.plane_axes[0] < len(image.shape) - 2
-    ]:
-        other = "coronal" if turned[0].section == "axial" else "axial"
-        guesses.append(Guess(f"Volumes are cut into {turned[0].section} planes", "planes", other))
-    contrast = training.view.contrast
-    if contrast.rule == "auto" and contrast.window:
-        low, high = contrast.window[0]
-        text = f"The window {low:.4g} to {high:.4g} suits the labelled structure"
-        guesses.append(Guess(text, "contrast", "plane"))
-    if not any((tile.known & ~tile.masks.any(axis=0)).any() for tile in training.tiles):
-        guesses.append(Guess("No background is labelled, so what is like no class is left at 0"))
-    if training.scale.is_tiled and asked.tiling == "auto":
-        guesses.append(Guess("The objects are small for a whole view", "tiling", "whole"))
-    return guesses
 
 
 def load(path: PathLike, **options: object) -> Segmenter:

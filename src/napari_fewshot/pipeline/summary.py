@@ -1,9 +1,11 @@
 """Say in plain words what a fit took for what."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from napari_fewshot.core.guess import Guess
+from napari_fewshot.core.image import Image
 from napari_fewshot.pipeline.header import Header
+from napari_fewshot.pipeline.training import TrainingTiles
 
 Spelling = Callable[[Guess], str]
 """How one interface writes the option that overrules a guess."""
@@ -27,6 +29,31 @@ def summarise(header: Header, spell: Spelling = in_python) -> str:
         for guess in header.guesses
     ]
     return f"{line}\n{' '.join(guesses)}" if guesses else line
+
+
+def guesses_about_images(
+    training: TrainingTiles, images: Sequence[Image], *, is_cut: bool
+) -> list[Guess]:
+    """List what was guessed about the images, as opposed to their labels."""
+    guesses = []
+    if guessed := [image for image in images if image.has_guessed_axes and image.channels > 1]:
+        text = f"Axis {guessed[0].channel_axis} holds the channels"
+        guesses.append(Guess(text, "channel_axis", "none"))
+    if turned := [
+        image for image in images if image.section and image.plane_axes[0] < len(image.shape) - 2
+    ]:
+        other = "coronal" if turned[0].section == "axial" else "axial"
+        guesses.append(Guess(f"Volumes are cut into {turned[0].section} planes", "planes", other))
+    contrast = training.view.contrast
+    if contrast.rule == "auto" and contrast.window:
+        low, high = contrast.window[0]
+        text = f"The window {low:.4g} to {high:.4g} suits the labelled structure"
+        guesses.append(Guess(text, "contrast", "plane"))
+    if not any((tile.known & ~tile.masks.any(axis=0)).any() for tile in training.tiles):
+        guesses.append(Guess("No background is labelled, so what is like no class is left at 0"))
+    if is_cut:
+        guesses.append(Guess("The objects are small for a whole view", "tiling", "whole"))
+    return guesses
 
 
 def _classes(header: Header) -> str:

@@ -74,7 +74,7 @@ def read_set(files: Sequence[Path]) -> Image:
 
     array = from_windows(files[0], (*finest.plane_shape, len(files)), dtype, read)
     assert isinstance(finest.geometry, MapGeometry)
-    has_gaps = any(getattr(band.geometry, "has_gaps", False) for band in bands)
+    has_gaps = any(isinstance(it.geometry, MapGeometry) and it.geometry.has_gaps for it in bands)
     names = [_band(file, found).name for file in files if (found := _find_band_name(file))]
     return replace(
         finest,

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 
 from napari_fewshot.core.arrays import Array, LazyArray
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.geometry import VolumeGeometry, as_matrix
+from napari_fewshot.core.geometry import Matrix, SegmentationGeometry, VolumeGeometry, as_matrix
 from napari_fewshot.core.image import Axis, AxisName, Image
 from napari_fewshot.core.labels import label_dtype
 from napari_fewshot.core.limits import check_plane_size
@@ -34,13 +33,6 @@ _TO_RAS = {
     "las": np.diag([-1.0, 1, 1, 1]),
     "lps": LPS_TO_RAS,
 }
-
-
-@dataclass(frozen=True, kw_only=True)
-class SegmentationGeometry(VolumeGeometry):
-    """The place of a Slicer segmentation, which is cropped to its segments, and their names."""
-
-    class_names: Mapping[int, str]
 
 
 def read(path: Path, _options: ReadOptions) -> Image:
@@ -128,7 +120,7 @@ def _unit(header: Mapping[str, Any]) -> str | None:
     return str(header.get("units", [""])[0]) or None
 
 
-def _affine(header: Mapping[str, Any], steps: Array) -> tuple[tuple[float, ...], ...] | None:
+def _affine(header: Mapping[str, Any], steps: Array) -> Matrix | None:
     space = header.get("space", "").lower()
     initials = "".join(word[0] for word in space.split("-")) if "-" in space else space
     if initials not in _TO_RAS or steps.shape not in ((2, 3), (3, 3)):

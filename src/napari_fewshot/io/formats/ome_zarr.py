@@ -11,7 +11,7 @@ import zarr
 
 from napari_fewshot.core.arrays import LazyArray, Shape
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.geometry import Geometry
+from napari_fewshot.core.geometry import StageGeometry
 from napari_fewshot.core.image import AxisName, Image
 from napari_fewshot.io.file_array import FileArray
 from napari_fewshot.io.formats import ReadOptions
@@ -32,12 +32,10 @@ class _Level(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ZarrGeometry(Geometry):
-    """The axes of an image's labels as its file declares them, with their scale and offset."""
+class ZarrGeometry(StageGeometry):
+    """The axes of an image's labels as its file declares them, and its other levels."""
 
     axes: tuple[Mapping[str, str], ...]
-    scale: tuple[float, ...]
-    translation: tuple[float, ...]
     is_version_5: bool = False
     coarser_levels: tuple[_Level, ...] = ()
 

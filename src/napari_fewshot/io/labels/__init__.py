@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from napari_fewshot.core.errors import FewshotError
+from napari_fewshot.core.geometry import SegmentationGeometry
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.io.file_array import reading
@@ -43,7 +44,8 @@ def labels_from_mask(
 ) -> LabelledImage:
     """Bring a mask that was opened from `path` onto its image, and read what its values mean."""
     labelled = placed_mask(image, mask, path)
-    labelled = replace(labelled, class_names=getattr(mask.geometry, "class_names", {}))
+    if isinstance(mask.geometry, SegmentationGeometry):
+        labelled = replace(labelled, class_names=mask.geometry.class_names)
     return labelled if is_literal else by_convention(labelled, path)
 
 

@@ -16,6 +16,7 @@ from napari_fewshot.io.soft_edges import hardened
 from napari_fewshot.io.writing import SOFTWARE
 
 _WHITE = 255
+_ROUNDING = 0.02
 _HEADER_BYTES = 8192
 _MAX_CLASS_BESIDE_IGNORE = 60
 """Above it, values are greys that were spread to be seen, and 255 is just the last."""
@@ -39,6 +40,8 @@ def by_convention(labelled: LabelledImage, path: Path) -> LabelledImage:
     if values.dtype.kind == "f":  # GIS programs leave NaN outside the polygons.
         is_unknown = is_unknown | np.isnan(values)
         values = np.where(is_unknown, 0, values)
+        if np.allclose(values, values.round(), atol=_ROUNDING):  # As NIfTI's scaling leaves them.
+            values = values.round()
     guesses = list(labelled.guesses)
     background = None
     hard = hardened(values)

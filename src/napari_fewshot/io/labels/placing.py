@@ -9,7 +9,12 @@ import numpy as np
 
 from napari_fewshot.core.arrays import Array, LazyArray, Mask, Shape
 from napari_fewshot.core.errors import FewshotError
-from napari_fewshot.core.geometry import MapGeometry, VolumeGeometry
+from napari_fewshot.core.geometry import (
+    MapGeometry,
+    SegmentationGeometry,
+    StageGeometry,
+    VolumeGeometry,
+)
 from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.limits import MAX_PLANE_PIXELS
@@ -43,7 +48,7 @@ def placed_mask(image: Image, mask: Image, path: Path) -> LabelledImage:
     placed = _resampled(values, mask, image, to_mask)
     if np.ma.getmaskarray(placed).all():
         raise _apart(path)
-    if hasattr(mask.geometry, "class_names"):  # Slicer crops a segmentation to its segments.
+    if isinstance(mask.geometry, SegmentationGeometry):
         placed = np.ma.filled(placed, 0)
     return LabelledImage(image, placed)
 
@@ -78,14 +83,15 @@ def voxel_mapping(image: Image, mask: Image) -> Array | None:
 
 def _zarr_mapping(image: Image, mask: Image) -> Array | None:
     """An OME-Zarr's labels may have been made on a coarser level, or on a part."""
-    has_scales = all(hasattr(each.geometry, "translation") for each in (image, mask))
-    if not has_scales or mask.shape[-3:] == image.shape[-3:]:
+    if mask.shape[-3:] == image.shape[-3:]:
         return None
     affines = []
     for each in (image, mask):
+        if not isinstance(each.geometry, StageGeometry):
+            return None
         count = spatial_axis_count(each)
-        scale = np.array(getattr(each.geometry, "scale")[::-1][:count])  # noqa: B009
-        corner = np.array(getattr(each.geometry, "translation")[::-1][:count])  # noqa: B009
+        scale = np.array(each.geometry.scale[::-1][:count])
+        corner = np.array(each.geometry.translation[::-1][:count])
         affine = np.eye(4)
         affine[range(count), range(count)] = scale
         affine[:count, 3] = corner + scale / 2
