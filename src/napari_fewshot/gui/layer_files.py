@@ -37,7 +37,7 @@ class LayerFile:
         """Return an image of the same shape in the same place."""
         header = self.header
         return Image(
-            (np.broadcast_to(np.uint8(0), header.shapes[0]),),
+            tuple(np.broadcast_to(np.uint8(0), shape) for shape in header.shapes),
             header.axes,
             header.is_rgb,
             self.geometry,

@@ -141,7 +141,7 @@ def _on_layer(
     turn = Turn()
     in_file = None
     with suppress(FewshotError):  # The file may be gone, or of a kind that only napari reads.
-        in_file = open_again(metadata)
+        in_file = metadata[FILE].blank() if metadata[FILE] else open_again(metadata)
     if in_file and metadata[IS_AS_STORED]:
         turn = stored_turn(metadata[SOURCE])
     *stack_shape, height, width = image.shape
