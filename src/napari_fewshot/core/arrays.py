@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the package passes around."""
+"""Names for the kinds of array that the package passes around, and their gaps."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -46,3 +46,8 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
         masked: Array = np.ma.concatenate(arrays, axis)  # type: ignore[no-untyped-call]
         return masked
     return np.concatenate(arrays, axis)
+
+
+def has_data(pixels: Array) -> Mask:
+    """Tell which values are finite and not masked as no-data."""
+    return np.asarray(np.isfinite(np.asarray(pixels)) & ~np.ma.getmaskarray(pixels))

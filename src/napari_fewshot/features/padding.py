@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, Mask, border_of
+from napari_fewshot.core.arrays import Array, Mask, border_of, has_data
 from napari_fewshot.core.region import Box
 
 MIN_CONTENT_SIDE = 16
@@ -33,7 +33,7 @@ def valid_pixels(pixels: Array, *, has_flat_background: bool = False) -> Mask:
     values = np.asarray(pixels)
     valid = np.ones(values.shape[:2], bool)
     if values.dtype.kind == "f" or np.ma.is_masked(pixels):
-        valid = (np.isfinite(values) & ~np.ma.getmaskarray(pixels)).all(axis=-1)
+        valid = np.asarray(has_data(pixels).all(axis=-1))
     if not valid.all():
         return valid
     padding = find_padding(values)

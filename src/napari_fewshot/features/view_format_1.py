@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array, PlaneShape
+from napari_fewshot.core.arrays import Array, PlaneShape, has_data
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.region import Region
 from napari_fewshot.core.tile import Tile
@@ -56,7 +56,7 @@ class Format1View(View):
                 for size, wanted in zip(region.shape, shape, strict=True)
             )
             pixels = pixels[rows][:, columns]
-        valid = (np.isfinite(np.asarray(pixels)) & ~np.ma.getmaskarray(pixels)).all(axis=-1)
+        valid = np.asarray(has_data(pixels).all(axis=-1))
         return Sample(fill_gaps(pixels, valid), valid), region
 
     def tile(self, sample: Sample, region: Region) -> Tile:

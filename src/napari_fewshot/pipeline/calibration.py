@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Array
+from napari_fewshot.core.arrays import Array, has_data
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import classes_in
@@ -204,7 +204,7 @@ def _window(
     around = []
     for reference in references:
         pixels = view.pixels(reference.region)[..., 0]
-        valid = np.isfinite(np.asarray(pixels)) & ~np.ma.getmaskarray(pixels)
+        valid = has_data(pixels)
         (own,) = ranges[reference.region.image]
         is_object = reference.labels > 0
         ring = maximum_filter(is_object, 2 * _RING_WIDTH + 1) & ~is_object & valid

@@ -20,7 +20,7 @@ AS_SEEN = "as the network sees it"
 
 
 class ContrastTools(QWidget):
-    """Two buttons."""
+    """Buttons to see the network's picture and to copy a layer's contrast limits."""
 
     limits_taken = Signal(str)
 

@@ -16,7 +16,7 @@ from rasterio.features import shapes
 from rasterio.io import DatasetReader, DatasetWriter
 from rasterio.rpc import RPC
 
-from napari_fewshot.core.arrays import Array, LazyArray
+from napari_fewshot.core.arrays import Array, LazyArray, has_data
 from napari_fewshot.core.geometry import MapGeometry, as_matrix
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.orientation import directions_of
@@ -83,9 +83,7 @@ def write(path: Path, labels: LazyArray, image: Image, geometry: MapGeometry) ->
             raise_if_cancelled()
             values = np.array(labels[strip.box.slices], dtype)
             if geometry.has_gaps:
-                pixels = strip.read()
-                has_no_data = np.ma.getmaskarray(pixels) | ~np.isfinite(np.asarray(pixels))
-                values[has_no_data.any(-1)] = file.nodata
+                values[~has_data(strip.read()).all(axis=-1)] = file.nodata
             file.write(values, 1, window=((strip.box.top, strip.box.bottom), (0, width)))
 
 
