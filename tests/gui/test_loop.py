@@ -203,6 +203,10 @@ def test_measurements_are_in_the_layer_s_units(viewer, result, review, settle, t
         == viewer.layers["stack objects"].data.max()
         == 8
     )
+    objects = viewer.layers["stack objects"]
+    assert (tuple(objects.scale), objects.units) == ((3, 0.5, 0.5), result.units)
+    assert disc["volume"] == pytest.approx(3 * disc["area"])
+    assert f"disc {disc['volume']:,.0f} µm³" in review.measures.volumes.text()
 
 
 @pytest.mark.parametrize("start", ["scribbles", "part", "shapes", "mask as image"])

@@ -29,4 +29,4 @@ def test_objects_cover_the_mask_and_are_numbered_without_gaps(mask):
 def test_the_largest_overlap_links_if_it_covers_half_of_the_smaller_object():
     previous = np.array([[9, 9, 9, 9, 9, 0, 70, 70, 70, 0, 0, 4, 4, 0]])
     current = np.array([[1, 1, 2, 2, 2, 0, 0, 0, 3, 3, 3, 0, 4, 4]])
-    assert link_objects(previous, current) == {2: 9, 4: 4}
+    assert link_objects([(previous, current)]) == {2: 9, 4: 4}

@@ -1,4 +1,5 @@
 import csv
+from functools import partial
 
 import numpy as np
 import pytest
@@ -7,7 +8,9 @@ from skimage.measure import regionprops_table
 from napari_fewshot import measure
 from napari_fewshot.core.image import Image
 from napari_fewshot.io.tables import write_csv
-from napari_fewshot.objects.measurements import LabelledPlane, Measurements, table_of
+from napari_fewshot.objects.frames import LabelledPlane
+from napari_fewshot.objects.layout import Layout
+from napari_fewshot.objects.measurements import Measurements, table_of
 
 ROWS, COLUMNS = np.indices((60, 120))
 
@@ -46,7 +49,9 @@ def test_a_ball_counts_once_through_a_stack_but_not_across_time_or_classes():
 
 def measure_planes(image, labels, by, class_names, positions=None, **options):
     regions = map(image.plane, positions) if positions else image.planes()
-    planes = [LabelledPlane(region, labels[region.index], {}) for region in regions]
+    planes = [
+        LabelledPlane(region, partial(labels.__getitem__, region.index), {}) for region in regions
+    ]
     return Measurements(image, planes, by, class_names, **options)
 
 
@@ -54,9 +59,10 @@ def test_objects_agree_with_scikit_image_and_their_rows_hold_plain_values():
     random = np.random.default_rng(0)
     pixels = random.random((60, 120, 2))
     labels = random.choice(np.uint32([0, 5, 4_000_000_000]), (60, 120), p=[0.7, 0.2, 0.1])
-    numbered = np.zeros_like(labels)
     image = Image.from_array(pixels, -1)
-    rows = measure_planes(image, labels, "objects", {}, numbered=numbered).object_rows()
+    measured = measure_planes(image, labels, "objects", {}, with_numbering=True)
+    rows = measured.object_rows()
+    numbered = measured.numbering.plane(())
 
     expected = regionprops_table(numbered, pixels, ("label", "area", "centroid", "intensity_mean"))
     columns = ["object", "area", "y", "x", "mean_intensity_0", "mean_intensity_1"]
@@ -82,12 +88,24 @@ def test_pixels_without_data_count_in_the_area_but_not_in_the_mean():
 def test_objects_do_not_link_across_a_plane_that_was_left_out():
     labels = np.ones((4, 6, 6), np.uint8)
     image = Image.from_array(np.arange(4).reshape(4, 1, 1) * labels)
+    layout = Layout.of(image.label_axes)._replace(pixel_area=(0.5, "mm²"))
     measured = measure_planes(
-        image, labels, "objects-3d", {1: "cell"}, [(0,), (1,), (3,)], pixel_area=(0.5, "mm²")
+        image, labels, "objects-3d", {1: "cell"}, [(0,), (1,), (3,)], layout=layout
     )
     assert [row["planes"] for row in measured.object_rows()] == [2, 1]
     (total,) = measured.total_rows()
-    assert list(total.values()) == [1, "cell", 2, 54, "mm²", pytest.approx(4 / 3)]
+    assert list(total.values()) == [
+        3,
+        1,
+        "cell",
+        2,
+        0,
+        108,
+        "voxels",
+        54,
+        "mm²",
+        pytest.approx(4 / 3),
+    ]
 
 
 def test_each_image_of_a_table_has_its_own_names_and_a_row_for_every_class():

@@ -14,6 +14,7 @@ from napari_fewshot.cli.options import (
     given,
     grouping_option,
     method_options,
+    number_list,
     recursive_option,
     reference_options,
     setting_options,
@@ -27,7 +28,7 @@ from napari_fewshot.methods import DEFAULT_METHOD
 from napari_fewshot.methods.mpa.settings import PRETRAINING_STEPS
 
 if TYPE_CHECKING:
-    from napari_fewshot.io.arguments import ChannelAxis
+    from napari_fewshot.io.arguments import ChannelAxis, PixelSizeLike
     from napari_fewshot.objects.measurements import Grouping
     from napari_fewshot.pipeline.segmenter import Segmenter
 
@@ -35,6 +36,7 @@ _References = tuple[tuple[Path, Path], ...]
 _ClassNames = tuple[tuple[int, str], ...]
 
 _FOR_SUBFOLDERS = "add --recursive for their images"
+_MAX_VOLUMES_SHOWN = 20
 _WHY_KEPT = "it was edited, or made elsewhere. Delete it to get a new result."
 
 
@@ -185,10 +187,22 @@ def segment(
 )
 @click.option(
     "--pixel-size",
-    type=float,
+    type=number_list(float),
     metavar="METRES",
-    help="Such as 0.5e-6.  [default: what each file says]",
+    help="Such as 0.5e-6, or Z,Y,X: 2e-6,0.5e-6,0.5e-6.  [default: what each file says]",
 )
+@click.option(
+    "--stack-axes",
+    type=click.Choice(["z", "t", "tz", "zt"]),
+    help="Whether a stack runs through depth, time or both.  [default: what each file says]",
+)
+@click.option(
+    "--reference-planes",
+    type=number_list(int),
+    metavar="N,N",
+    help="The planes, from 0, whose objects give the size and shape for 3D.  [default: any]",
+)
+@click.option("--keep-specks", is_flag=True, help="In 3D, count even the smallest pieces.")
 @recursive_option
 @grouping_option
 @class_names_option
@@ -196,22 +210,28 @@ def measure(
     inputs: tuple[Path, ...],
     masks: Path,
     output: Path,
-    pixel_size: float | None,
+    pixel_size: "PixelSizeLike",
+    stack_axes: str | None,
+    reference_planes: tuple[int, ...] | None,
+    keep_specks: bool,
     recursive: bool,
     by: "Grouping",
     class_names: _ClassNames,
 ) -> None:
-    """Make a table of counts, areas and intensities from masks."""
+    """Make a table of counts, areas, volumes and intensities from masks."""
     from napari_fewshot.batch.inputs import find_inputs
-    from napari_fewshot.batch.measuring import measure_files
+    from napari_fewshot.batch.measuring import StackOptions, measure_files
     from napari_fewshot.io.tables import write_csv
-    from napari_fewshot.objects.measurements import table_of
+    from napari_fewshot.objects.measurements import describe_volume, table_of
 
     _check_output(output, ".csv")
     found = find_inputs(inputs, recursive=recursive)
     with progress_bars() as say:
         names = dict(class_names)
-        measured, errors, notes = measure_files(found.sources, masks, by, pixel_size, names)
+        options = StackOptions(stack_axes, reference_planes or (), keep_specks)
+        measured, errors, notes = measure_files(
+            found.sources, masks, by, pixel_size, names, options
+        )
         for note in filter(None, [found.describe_the_rest(_FOR_SUBFOLDERS), *notes]):
             say(note)
         for error in errors:
@@ -219,6 +239,9 @@ def measure(
     if measured:
         rows = table_of(measured)
         write_csv(output, rows)
+        if by == "volumes" and len(rows) <= _MAX_VOLUMES_SHOWN:
+            for row in (row for row in rows if "volume" in row):
+                echo(f"{row['image']}: {describe_volume(row)}")
         count = len(measured) + len(errors)
         echo(f"Saved {output}: {len(rows)} rows, from {len(measured)} of {count} images.")
     if errors:

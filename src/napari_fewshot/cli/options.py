@@ -40,8 +40,21 @@ grouping_option = click.option(
     type=click.Choice(GROUPINGS),
     default="classes",
     show_default=True,
-    help="A row for each plane and class, each object in a plane, or each object in a z-stack.",
+    help="A row for each plane and class, each object in a plane, each object in a z-stack, "
+    "or each z-stack and class.",
 )
+
+
+def number_list(kind: type[int] | type[float]) -> Callable[[str], tuple[float, ...]]:
+    """Make the type of an option that takes one number, or several with commas between them."""
+
+    def numbers(text: str) -> tuple[float, ...]:
+        try:
+            return tuple(map(kind, text.split(",")))
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not a number or a list like 1,2,3.") from None
+
+    return numbers
 
 
 def reference_options(*, required: bool) -> _Decorator:

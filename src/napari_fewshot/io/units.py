@@ -6,6 +6,13 @@ from napari_fewshot.core.image import Axis, AxisName, PixelSize
 
 _HANDY_UNITS = (("micrometer", 1e-6, 2e-5), ("millimeter", 1e-3, 1e-2), ("meter", 1.0, math.inf))
 """Each unit, its length, and the pixel size up to which it is used, in metres."""
+_VOLUME_UNITS = {
+    "micrometer": ("\N{MICRO SIGN}m\N{SUPERSCRIPT THREE}", 1e-18),
+    "millimeter": ("mL", 1e-6),
+    "meter": ("m\N{SUPERSCRIPT THREE}", 1.0),
+}
+"""For each unit of length, the unit of volume and its size in cubic metres."""
+VOXELS = "voxels"
 
 
 def axis_with_spacing(name: AxisName, step: float | None, unit: object) -> Axis:
@@ -43,3 +50,17 @@ def pixel_area(pixel_size: PixelSize | None) -> tuple[float, str]:
     unit, length = handy_unit(pixel_size)
     height, width = pixel_size or (1, 1)
     return (height / length) * (width / length), f"{unit}\N{SUPERSCRIPT TWO}"
+
+
+def voxel_volume(depth: float | None, pixel_size: PixelSize | None) -> tuple[float, str]:
+    """Return the volume of one voxel, and its unit. Without all three sides, it is 1 voxel."""
+    if depth is None or pixel_size is None:
+        return 1.0, VOXELS
+    unit, cubic_metres = _VOLUME_UNITS[handy_unit(pixel_size)[0]]
+    return depth * math.prod(pixel_size) / cubic_metres, unit
+
+
+def format_volume(volume: float, unit: str) -> str:
+    """Write a volume for reading: in whole units, or to three digits if it is small."""
+    number = f"{volume:,.0f}" if volume >= 100 else f"{volume:.3g}"
+    return f"{number} {unit}"

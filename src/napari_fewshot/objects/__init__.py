@@ -1,1 +1,1 @@
-"""Objects in labels: splitting them, following them through planes, and measuring them."""
+"""Objects in labels: splitting and joining them, following them in time, and measuring them."""

@@ -1,8 +1,11 @@
-"""Split a class's mask into numbered objects."""
+"""Split the labels of one plane into numbered objects."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from napari_fewshot.core.arrays import Array, Labels, Mask
+from napari_fewshot.core.labels import classes_in
 
 _MAX_NECK_RATIO = 0.9
 """Two bulges are two objects where their neck is narrower than this share of the smaller one."""
@@ -11,6 +14,18 @@ _WORKING_RADIUS = 20
 """A thicker component is subsampled to about this radius, at which its necks still show."""
 _DISTANCE_SIGMA = 1
 _EIGHT_CONNECTED = np.ones((3, 3), bool)
+
+
+def split_classes(labels: Labels) -> tuple[Labels, list[int]]:
+    """Number the objects of all classes from 1. Also return each object's label."""
+    objects = np.zeros(labels.shape, np.uint32)
+    object_labels: list[int] = []
+    for label, box in _class_boxes(labels):
+        mask = labels[box] == label
+        owners = split_objects(mask)[mask]
+        objects[box][mask] = owners + len(object_labels)
+        object_labels += [label] * int(owners.max())
+    return objects, object_labels
 
 
 def split_objects(mask: Mask) -> Labels:
@@ -33,6 +48,19 @@ def split_objects(mask: Mask) -> Labels:
             objects[box][component] = count + parts
             count += int(parts.max())
     return objects
+
+
+def _class_boxes(labels: Labels) -> Iterator[tuple[int, tuple[slice, ...]]]:
+    """Yield each label of a plane with its bounding box."""
+    from scipy.ndimage import find_objects
+
+    if labels.dtype.itemsize <= 2:
+        boxes = enumerate(find_objects(labels), start=1)
+        return ((label, box) for label, box in boxes if box)
+    # find_objects makes an entry for every value up to the highest, which may be in the billions.
+    classes = classes_in([labels])
+    ranks = np.searchsorted([0, *classes], labels)
+    return zip(classes, find_objects(ranks), strict=True)
 
 
 def _split_component(component: Mask) -> Labels | None:

@@ -1,191 +1,173 @@
-"""Make tables of area, count and mean intensity, by class or by object."""
+"""Make tables of count, area, volume and mean intensity, by class or by object."""
 
-import math
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, get_args
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Literal, get_args
 
 import numpy as np
 
-from napari_fewshot.core.arrays import Labels
 from napari_fewshot.core.image import Image
-from napari_fewshot.core.labels import classes_in
 from napari_fewshot.core.limits import MAX_CLASSES
-from napari_fewshot.core.progress import report
-from napari_fewshot.core.region import Region
-from napari_fewshot.io import units
-from napari_fewshot.objects.instances import split_objects
-from napari_fewshot.objects.linking import link_objects
-from napari_fewshot.objects.properties import PixelSums, Properties, properties_by, sum_pixels
+from napari_fewshot.io.units import format_volume
+from napari_fewshot.objects.frames import Frame, FrameFinder, LabelledPlane, Row
+from napari_fewshot.objects.layout import Layout
+from napari_fewshot.objects.numbering import Numbering
+from napari_fewshot.objects.properties import PixelSums
 
-Row = dict[str, str | int | float]
-Grouping = Literal["classes", "objects", "objects-3d"]
+Grouping = Literal["classes", "objects", "objects-3d", "volumes"]
 GROUPINGS: tuple[Grouping, ...] = get_args(Grouping)
-
-
-class LabelledPlane(NamedTuple):
-    """A plane to measure, with its labels."""
-
-    region: Region
-    labels: Labels
-    columns: Row
-    """What its rows start with, such as the image's name."""
-
-
-class _Section(NamedTuple):
-    """The part of an object that lies in one plane. In 2D, that is the whole object."""
-
-    plane: int
-    """Counted among the planes that were measured."""
-    label: int
-    number: int
-    """The object's, from 1."""
-
-
-class _NumberedPlane(NamedTuple):
-    """A plane that has been measured, for the next one's objects to link to."""
-
-    position: tuple[int, ...]
-    labels: Labels
-    numbers: Labels
+IN_3D: tuple[Grouping, ...] = ("objects-3d", "volumes")
+BY_OBJECT: tuple[Grouping, ...] = ("objects", "objects-3d")
 
 
 class Measurements:
-    """The objects in some planes of one image. It keeps their sums, and not the image."""
+    """The objects in some planes of one image."""
 
     def __init__(
         self,
         image: Image,
-        planes: Iterable[LabelledPlane],
+        planes: Sequence[LabelledPlane],
         by: Grouping,
         class_names: Mapping[int, str],
-        pixel_area: tuple[float, str] | None = None,
-        numbered: Labels | None = None,
+        layout: Layout | None = None,
+        *,
+        keep_specks: bool = False,
+        with_numbering: bool = False,
     ) -> None:
-        """Measure the planes, one at a time.
-
-        `pixel_area`, with its unit, overrules the image's. `numbered`, an array of the shape of
-        the image's labels, is filled with each object's number.
-        """
+        """Measure planes, which are in the image's order. `layout` overrules the image's axes."""
         self.by = by
-        self.numbered = numbered
+        self.layout = layout or Layout.of(image.label_axes)
+        self.plane_count = len(planes)
+        self.numbering = Numbering(image.plane_shape) if with_numbering else None
         self._class_names = dict(class_names)
-        self._pixel_area, self._unit = pixel_area or units.pixel_area(image.pixel_size)
         self._intensity_columns = _intensity_columns(image.channels)
-        self._plane_columns: list[Row] = []
-        self._sections: list[_Section] = []
-        self._first_sections: list[_Section] = []  # One for each object.
-        self._sums: list[PixelSums] = []
-
-        previous = None
-        for done, plane in enumerate(planes):
-            if image.plane_count > 1:
-                report("Measuring the planes", done, image.plane_count)
-            position = plane.region.position
-            if previous and not _is_next(previous.position, position):
-                previous = None
-            sections, object_numbers = self._add_plane(plane, previous)
-            if by != "objects-3d" and numbered is None:
-                continue
-            numbers = object_numbers[sections]
-            if by == "objects-3d":
-                previous = _NumberedPlane(position, plane.labels, numbers)
-            if numbered is not None:
-                numbered[plane.region.index] = numbers
+        is_tracked = by in BY_OBJECT
+        finder = FrameFinder(image, self.layout, is_tracked=is_tracked, numbering=self.numbering)
+        if by in IN_3D:
+            self._frames = list(finder.in_volumes(planes, keep_specks=keep_specks))
+        else:
+            self._frames = list(finder.in_planes(planes))
+        if self.numbering:
+            highest = (frame.numbers.max(initial=0) for frame in self._frames)
+            self.numbering.highest = int(max(highest, default=0))
 
     @property
     def classes(self) -> set[int]:
         """The labels that were found in any plane."""
-        return {section.label for section in self._first_sections}
+        return _classes_in(self._frames)
+
+    @property
+    def has_volumes(self) -> bool:
+        """Whether the planes lie on top of each other, and not only after each other."""
+        return self.layout.depth_axis is not None
+
+    @property
+    def specks(self) -> int:
+        """The number of pieces that were too small to count as objects."""
+        return sum(int(np.count_nonzero(frame.numbers == 0)) for frame in self._frames)
+
+    def keep_numbers_of(self, earlier: Numbering) -> None:
+        """Give the objects that are still there the numbers that they had. Needs a numbering."""
+        assert self.numbering is not None
+        self.numbering.carry_over(earlier, (frame.numbers for frame in self._frames))
 
     def class_rows(self, expected: Iterable[int] = ()) -> list[Row]:
         """Return a row for each plane and class, also for `expected` ones that a plane lacks."""
-        keys = [(section.plane, section.label) for section in self._sections]
-        measured = properties_by(keys, self._sums)
-        counts = Counter((section.plane, section.label) for section in self._first_sections)
-        wanted = set(measured)
-        for label in expected:
-            wanted.update((plane, label) for plane in range(len(self._plane_columns)))
-        absent = Properties(0.0, [math.nan] * 2, [math.nan] * len(self._intensity_columns))
-        rows = []
-        for plane, label in sorted(wanted):
-            row = self._plane_columns[plane] | self._class_columns(label)
-            row["count"] = counts[plane, label]
-            rows.append(row | self._measured_columns(measured.get((plane, label), absent)))
-        return rows
+        return [
+            self._place_columns(frame.planes[0]) | row
+            for frame in self._frames
+            for row in self._class_totals([frame], expected, with_volume=False)
+        ]
 
-    def object_rows(self) -> list[Row]:
-        """Return a row for each object. It starts with the columns of the object's first plane."""
-        numbers = [section.number for section in self._sections]
-        measured = properties_by(numbers, self._sums)
-        plane_counts = Counter(numbers)
+    def volume_rows(self, expected: Iterable[int] = ()) -> list[Row]:
+        """Return a row for each volume and class, also for `expected` ones that a volume lacks."""
+        volumes = defaultdict(list)
+        for frame in self._frames:
+            volumes[self.layout.volume_of(frame.planes[0].region.position)].append(frame)
         rows = []
-        for plane, label, number in self._first_sections:
-            row = self._plane_columns[plane] | self._class_columns(label)
-            row["object"] = number
-            if self.by == "objects-3d":
-                row["planes"] = plane_counts[number]
-            row |= self._measured_columns(measured[number])
-            row["y"], row["x"] = measured[number].centroid
-            rows.append(row)
+        for frames in volumes.values():
+            columns = self._place_columns(frames[0].planes[0])
+            columns.pop("state", None)  # It is only the first plane's.
+            columns["planes"] = sum(len(frame.planes) for frame in frames)
+            totals = self._class_totals(frames, expected, with_volume=self.has_volumes)
+            rows += [columns | row for row in totals]
         return rows
 
     def total_rows(self) -> list[Row]:
-        """Return a row for each class, over all planes."""
-        measured = properties_by([section.label for section in self._sections], self._sums)
-        counts = Counter(section.label for section in self._first_sections)
+        """Return a row for each class over all planes, or over each volume if there are any."""
+        if self.has_volumes:
+            return self.volume_rows()
+        return self._class_totals(self._frames, (), with_volume=False)
+
+    def object_rows(self) -> list[Row]:
+        """Return a row for each object and frame. It starts as the object's first plane does."""
+        with_volume = self.by in IN_3D and self.has_volumes
         rows = []
-        for label in sorted(measured):
-            row = self._class_columns(label)
-            row["count"] = counts[label]
-            rows.append(row | self._measured_columns(measured[label]))
+        for frame in self._frames:
+            measured = self._measured_columns(frame.sums, with_volume=with_volume)
+            centres = frame.sums.centres.tolist()
+            for index in np.argsort(frame.numbers).tolist():
+                if not frame.numbers[index]:
+                    continue
+                row = self._place_columns(frame.planes[frame.first_planes[index]])
+                row |= self._class_columns(int(frame.labels[index]))
+                row["object"] = int(frame.numbers[index])
+                if self.by in IN_3D:
+                    row["planes"] = int(frame.depths[index])
+                row |= measured[index]
+                if with_volume:
+                    row["z"] = centres[index][0]
+                row["y"], row["x"] = centres[index][1:]
+                rows.append(row)
         return rows
 
-    def _add_plane(
-        self, plane: LabelledPlane, previous: _NumberedPlane | None
-    ) -> tuple[Labels, Labels]:
-        """Find and measure a plane's objects.
+    def _class_totals(
+        self, frames: Sequence[Frame], expected: Iterable[int], *, with_volume: bool
+    ) -> list[Row]:
+        """Return a row for each class, over some frames."""
+        labels = sorted(_classes_in(frames).union(expected))
+        sums = PixelSums.zeros(len(labels), len(self._intensity_columns))
+        counts = np.zeros(len(labels), int)
+        specks = np.zeros(len(labels), int)
+        for frame in frames:
+            groups = np.searchsorted(labels, frame.labels)
+            sums.add_groups(frame.sums, groups)
+            np.add.at(counts, groups[frame.numbers > 0], 1)
+            np.add.at(specks, groups[frame.numbers == 0], 1)
+        rows = []
+        for index, measured in enumerate(self._measured_columns(sums, with_volume=with_volume)):
+            row = self._class_columns(labels[index])
+            row["count"] = int(counts[index])
+            if self.by in IN_3D:
+                row["specks"] = int(specks[index])
+            rows.append(row | measured)
+        return rows
 
-        Return each pixel's section, counted from 1 in this plane, and each section's object.
-        """
-        self._plane_columns.append(plane.columns)
-        sections = np.zeros(plane.labels.shape, np.uint32)
-        object_numbers = [0]  # The background's.
-        for label, box in _class_boxes(plane.labels):
-            mask = plane.labels[box] == label
-            objects = split_objects(mask)
-            links = {}
-            if previous:
-                of_this_class = np.where(previous.labels[box] == label, previous.numbers[box], 0)
-                links = link_objects(of_this_class, objects)
-            owners = objects[mask]
-            sections[box][mask] = owners + (len(object_numbers) - 1)
-            for owner in range(1, owners.max() + 1):
-                object_numbers.append(self._add_section(label, links.get(owner)))
-        if len(object_numbers) > 1:
-            self._sums.append(sum_pixels(sections, plane.region.read(), plane.region.box))
-        return sections, np.array(object_numbers, np.uint32)
-
-    def _add_section(self, label: int, continued: int | None) -> int:
-        """Record a section of the newest plane, and return its object's number."""
-        number = continued or len(self._first_sections) + 1
-        section = _Section(len(self._plane_columns) - 1, label, number)
-        self._sections.append(section)
-        if continued is None:
-            self._first_sections.append(section)
-        return number
+    def _place_columns(self, plane: LabelledPlane) -> Row:
+        columns = dict(plane.columns)
+        if self.layout.time_axis is not None:
+            columns["frame"] = self.layout.frame_of(plane.region.position)
+        return columns
 
     def _class_columns(self, label: int) -> Row:
         return {"label": label, "class": self._class_names.get(label, "")}
 
-    def _measured_columns(self, properties: Properties) -> Row:
-        columns: Row = {"area": properties.area * self._pixel_area, "unit": self._unit}
-        columns.update(zip(self._intensity_columns, properties.mean_intensity, strict=True))
-        return columns
+    def _measured_columns(self, sums: PixelSums, *, with_volume: bool) -> list[Row]:
+        pixel_area, area_unit = self.layout.pixel_area
+        voxel_volume, volume_unit = self.layout.voxel_volume
+        rows = []
+        for pixels, means in zip(sums.area.tolist(), sums.mean_intensities.tolist(), strict=True):
+            row: Row = {}
+            if with_volume:
+                row |= {"volume": pixels * voxel_volume, "volume_unit": volume_unit}
+            row |= {"area": pixels * pixel_area, "unit": area_unit}
+            row.update(zip(self._intensity_columns, means, strict=True))
+            rows.append(row)
+        return rows
 
 
 def table_of(measured: Sequence[Measurements]) -> list[Row]:
-    """Join the rows of several images. By class, each plane gets a row for every class."""
+    """Join the rows of several images. By class, each plane or volume gets a row for every one."""
     classes: set[int] = set()
     for measurements in measured:
         classes |= measurements.classes
@@ -195,30 +177,25 @@ def table_of(measured: Sequence[Measurements]) -> list[Row]:
     for measurements in measured:
         if measurements.by == "classes":
             rows += measurements.class_rows(classes)
+        elif measurements.by == "volumes":
+            rows += measurements.volume_rows(classes)
         else:
             rows += measurements.object_rows()
     return rows
+
+
+def describe_volume(row: Row) -> str:
+    """Put a row of `volume_rows` into words, such as "spleen 349 mL"."""
+    name = row["class"] or f"Label {row['label']}"
+    text = f"{name} {format_volume(float(row['volume']), str(row['volume_unit']))}"
+    return f"{text} in frame {row['frame']}" if "frame" in row else text
+
+
+def _classes_in(frames: Iterable[Frame]) -> set[int]:
+    return {label for frame in frames for label in np.unique(frame.labels).tolist()}
 
 
 def _intensity_columns(channels: int) -> list[str]:
     if channels == 1:
         return ["mean_intensity"]
     return [f"mean_intensity_{channel}" for channel in range(channels)]
-
-
-def _is_next(previous: tuple[int, ...], position: tuple[int, ...]) -> bool:
-    """Tell whether a plane directly follows another along the last stack axis."""
-    return bool(position) and previous == (*position[:-1], position[-1] - 1)
-
-
-def _class_boxes(labels: Labels) -> Iterator[tuple[int, tuple[slice, ...]]]:
-    """Yield each label of a plane with its bounding box."""
-    from scipy.ndimage import find_objects
-
-    if labels.dtype.itemsize <= 2:
-        boxes = enumerate(find_objects(labels), start=1)
-        return ((label, box) for label, box in boxes if box)
-    # find_objects makes an entry for every value up to the highest, which may be in the billions.
-    classes = classes_in([labels])
-    ranks = np.searchsorted([0, *classes], labels)
-    return zip(classes, find_objects(ranks), strict=True)

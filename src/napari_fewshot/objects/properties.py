@@ -1,81 +1,74 @@
-"""The area, centroid and mean intensity of objects, and of any group of them."""
+"""The size, place, spread and mean intensity of objects, and of any group of them."""
 
-from collections.abc import Hashable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from napari_fewshot.core.arrays import Array, Labels
-from napari_fewshot.core.region import Box
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 class PixelSums(NamedTuple):
     """Sums over the pixels of some objects. Unlike means, these can be added across planes."""
 
     area: Array
-    """(1, objects)"""
+    """(objects,): in pixels."""
     coordinates: Array
-    """(2, objects): of the rows, and of the columns."""
+    """(objects, 3): of the planes, the rows and the columns."""
+    products: Array
+    """(objects, 3, 3): of each coordinate with each. Only gathered for tracking."""
     intensity: Array
-    """(channels, objects)"""
+    """(objects, channels)"""
     area_with_data: Array
-    """(channels, objects): without the pixels that are masked or not finite."""
+    """(objects, channels): without the pixels that are masked or not finite."""
 
+    @classmethod
+    def zeros(cls, count: int, channels: int, *, with_spread: bool = False) -> "PixelSums":
+        """Start the sums of `count` objects."""
+        products = (3, 3) if with_spread else (0, 0)
+        shapes = [(), (3,), products, (channels,), (channels,)]
+        return cls(*(np.zeros((count, *shape)) for shape in shapes))
 
-class Properties(NamedTuple):
-    """What was measured of one object, or of a group."""
+    @property
+    def centres(self) -> Array:
+        """(objects, 3)"""
+        centres: Array = self.coordinates / self.area[:, None]
+        return centres
 
-    area: float
-    """In pixels."""
-    centroid: list[float]
-    """(row, column)"""
-    mean_intensity: list[float]
-    """For each channel. NaN where no pixel has data."""
+    @property
+    def spreads(self) -> Array:
+        """(objects, 3, 3): the covariance of each object's coordinates."""
+        centres = self.centres
+        spreads: Array = self.products / self.area[:, None, None]
+        spreads -= centres[:, :, None] * centres[:, None, :]
+        return spreads
 
+    @property
+    def mean_intensities(self) -> Array:
+        """(objects, channels): NaN where no pixel has data."""
+        with np.errstate(invalid="ignore"):
+            means: Array = self.intensity / self.area_with_data
+        return means
 
-def sum_pixels(objects: Labels, pixels: Array, box: Box) -> PixelSums:
-    """Sum over the objects 1, 2, ... in a box. `pixels` are its (height, width, channels)."""
-    from scipy.ndimage import sum_labels
+    def add_plane(self, objects: Labels, pixels: Array, depth: int) -> None:
+        """Add a plane of the objects 1, 2, ... `pixels` are its (height, width, channels)."""
+        # Only the objects' own pixels are visited, as most of a plane is background.
+        indices = np.flatnonzero(objects > 0)
+        owners = objects.take(indices).astype(np.intp) - 1
+        np.add.at(self.area, owners, 1.0)
+        coordinates = [np.full(len(indices), depth), *np.divmod(indices, objects.shape[1])]
+        for axis, values in enumerate(coordinates):
+            np.add.at(self.coordinates[:, axis], owners, values.astype(float))
+        for first, second in np.ndindex(self.products.shape[1:]):
+            products = coordinates[first].astype(float) * coordinates[second]
+            np.add.at(self.products[:, first, second], owners, products)
+        for channel, plane in enumerate(pixels.reshape(objects.size, -1).T):
+            values = np.ma.filled(plane[indices].astype(float), np.nan)
+            has_data = np.isfinite(values)
+            np.add.at(self.intensity[:, channel], owners, np.where(has_data, values, 0))
+            np.add.at(self.area_with_data[:, channel], owners, has_data.astype(float))
 
-    # Only the objects' own pixels are visited, as most of a plane is background.
-    indices = np.flatnonzero(objects > 0)
-    rows, columns = np.divmod(indices, objects.shape[1])
-    owners = objects.take(indices).astype(np.intp)
-    numbers = np.arange(1, owners.max() + 1)
-    area = np.bincount(owners)[numbers]
-    coordinates = [
-        sum_labels(rows, owners, numbers) + box.top * area,
-        sum_labels(columns, owners, numbers) + box.left * area,
-    ]
-    intensity = []
-    area_with_data = []
-    for channel in pixels.reshape(objects.size, -1).T:
-        values = np.ma.filled(channel[indices].astype(float), np.nan)
-        has_data = np.isfinite(values)
-        values[~has_data] = 0
-        intensity.append(sum_labels(values, owners, numbers))
-        area_with_data.append(area if has_data.all() else sum_labels(has_data, owners, numbers))
-    return PixelSums(*map(np.array, ([area], coordinates, intensity, area_with_data)))
-
-
-def properties_by(keys: Sequence[Key], sums: Sequence[PixelSums]) -> dict[Key, Properties]:
-    """Measure together the objects that share a key. `keys` has one for each object of `sums`."""
-    if not keys:
-        return {}
-    from scipy.ndimage import sum_labels
-
-    group_of = {key: group for group, key in enumerate(dict.fromkeys(keys))}
-    groups = np.array([group_of[key] for key in keys])
-    all_groups = np.arange(len(group_of))
-
-    def total(parts: Sequence[Array]) -> Array:
-        return np.array([sum_labels(values, groups, all_groups) for values in np.hstack(parts)])
-
-    area, coordinates, intensity, area_with_data = map(total, zip(*sums, strict=True))
-    centroids = coordinates / area
-    with np.errstate(invalid="ignore"):
-        means = intensity / area_with_data
-    measured = map(Properties, area[0].tolist(), centroids.T.tolist(), means.T.tolist())
-    return dict(zip(group_of, measured, strict=True))
+    def add_groups(self, parts: "PixelSums", groups: Array) -> None:
+        """Add other objects to these. `groups` holds the index here of each of `parts`."""
+        for total, values in zip(self, parts, strict=True):
+            if total.size:
+                np.add.at(total, groups, values)

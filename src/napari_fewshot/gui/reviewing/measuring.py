@@ -4,15 +4,17 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from napari.layers import Labels
-from qtpy.QtWidgets import QComboBox, QLineEdit, QSpinBox, QVBoxLayout, QWidget
+from qtpy.QtWidgets import QCheckBox, QComboBox, QLineEdit, QSpinBox, QVBoxLayout, QWidget
 
 from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.progress import report
-from napari_fewshot.gui.layers import pixel_area_of
-from napari_fewshot.gui.parts import ELLIPSIS, ask_where_to_save, button, fill, row
+from napari_fewshot.gui.parts import ELLIPSIS, ask_where_to_save, button, fill, plain_text, row
+from napari_fewshot.gui.reviewing.object_layers import layout_of, numbered_array
 from napari_fewshot.gui.workspace import Workspace
 from napari_fewshot.io.tables import write_csv
-from napari_fewshot.objects.measurements import Measurements, Row, table_of
+from napari_fewshot.io.units import VOXELS
+from napari_fewshot.objects.frames import Row
+from napari_fewshot.objects.measurements import IN_3D, Measurements, describe_volume, table_of
 from napari_fewshot.session.jobs import Job
 from napari_fewshot.session.measuring import prepare_measuring
 from napari_fewshot.store.annotation import Annotation
@@ -21,7 +23,9 @@ _GROUPINGS = {
     "classes": "A row for each class",
     "objects": "A row for each object",
     "objects-3d": "A row for each object in 3D",
+    "volumes": "A row for each class's volume",
 }
+_MAX_VOLUMES_SHOWN = 8
 _MAX_LABEL = 2**31 - 1
 _LABEL_WIDTH = 130
 
@@ -46,6 +50,12 @@ class MeasurePanel(QWidget):
         )
         for grouping, title in _GROUPINGS.items():
             self.grouping.addItem(title, grouping)
+        self.is_time = QCheckBox("Time series")
+        self.is_time.setToolTip("The first slider is time, even if the file does not say so.")
+        self.keep_specks = QCheckBox("Count specks")
+        self.keep_specks.setToolTip("In 3D, count even the pieces far below an object's size.")
+        self.volumes = plain_text()
+        self.volumes.hide()
         self.measure_button = button(
             "Measure", "Fill the features tables of the results in the viewer.", self._measure
         )
@@ -53,10 +63,13 @@ class MeasurePanel(QWidget):
             f"Save CSV{ELLIPSIS}", "Measure all the images.", self._ask_for_file
         )
         buttons = row(self.measure_button, self.export_button)
-        fill(QVBoxLayout(self), [row(self.label, self.name), self.grouping, buttons])
+        options = row(self.is_time, self.keep_specks)
+        naming = row(self.label, self.name)
+        fill(QVBoxLayout(self), [naming, self.grouping, options, buttons, self.volumes])
         self.name.textEdited.connect(self._rename)
         self.label.valueChanged.connect(self._show_name)
         workspace.state_changed.connect(self._show_name)
+        workspace.labels_changed.connect(self._clear_volumes)
         self._show_name()
 
     def export(self, path: Path) -> None:
@@ -86,8 +99,8 @@ class MeasurePanel(QWidget):
 
     def _measure(self) -> None:
         def prepare() -> Job[tuple[Annotation, Measurements]]:
-            by_object = self.grouping.currentData() != "classes"
-            works = self._prepare(self._workspace.views, with_numbers=by_object)
+            works = self._prepare(self._workspace.views)
+            self._clear_volumes()
             return Job(
                 lambda: ((annotation, work()) for annotation, work in works.items()),
                 lambda result: self._show(*result),
@@ -97,7 +110,7 @@ class MeasurePanel(QWidget):
         self._session.jobs.add(prepare)
 
     def _prepare(
-        self, annotations: Iterable[Annotation], *, with_numbers: bool = False
+        self, annotations: Iterable[Annotation]
     ) -> dict[Annotation, Callable[[], Measurements]]:
         """Return the work of measuring each of these that has labels, as it is now."""
         self._workspace.collect_edits()
@@ -106,9 +119,10 @@ class MeasurePanel(QWidget):
         for annotation in annotations:
             if annotation.blocks:
                 view = self._workspace.views.get(annotation)
-                area = pixel_area_of(view.images[0], annotation.image.plane_axes) if view else None
+                layer = view.images[0] if view else None
+                layout = layout_of(annotation.image, layer, is_time=self.is_time.isChecked())
                 works[annotation] = prepare_measuring(
-                    annotation, by, area, with_numbers=with_numbers
+                    annotation, by, layout, keep_specks=self.keep_specks.isChecked()
                 )
         if not works:
             raise FewshotError("There are no results to measure yet.")
@@ -119,11 +133,22 @@ class MeasurePanel(QWidget):
         if view is None or view.labels is None:
             return
         view.labels.features = _features(measured.total_rows(), "label")
-        if measured.numbered is not None:
-            layer = view.show_extra("objects", Labels, measured.numbered)
+        if lines := _describe_volumes(annotation, measured):
+            self.volumes.setText("\n".join([*self.volumes.text().splitlines(), *lines]))
+            self.volumes.show()
+        if measured.numbering is not None:
+            numbered = numbered_array(annotation.image, measured.numbering)
+            layer = view.show_extra("objects", Labels, numbered)
+            # The image may have been given its scale since the layer was made.
+            layer.scale = view.images[0].scale
+            layer.units = view.images[0].units
             layer.features = _features(measured.object_rows(), "object")
             # The next measuring replaces it, so corrections belong in the result.
             layer.editable = False
+
+    def _clear_volumes(self) -> None:
+        self.volumes.clear()
+        self.volumes.hide()
 
     def _rename(self, name: str) -> None:
         self._session.name_classes({self.label.value(): name.strip()})
@@ -132,6 +157,22 @@ class MeasurePanel(QWidget):
         name = self._session.class_names.get(self.label.value(), "")
         if name != self.name.text().strip():
             self.name.setText(name)
+
+
+def _describe_volumes(annotation: Annotation, measured: Measurements) -> list[str]:
+    """Return lines such as "spleen 349 mL", unless the planes may be no volume at all."""
+    has_spacing = measured.layout.voxel_volume[1] != VOXELS
+    if not measured.has_volumes or not (has_spacing or measured.by in IN_3D):
+        return []
+    rows = measured.volume_rows()
+    lines = [f"{annotation.name}:", *map(describe_volume, rows[:_MAX_VOLUMES_SHOWN])]
+    if len(rows) > _MAX_VOLUMES_SHOWN:
+        lines.append(f"{ELLIPSIS} and {len(rows) - _MAX_VOLUMES_SHOWN} more in the table.")
+    if unlabelled := annotation.image.plane_count - measured.plane_count:
+        lines.append(f"Without {unlabelled} planes that are not segmented yet.")
+    if measured.specks:
+        lines.append(f"Includes specks that do not count as objects: {measured.specks:,}.")
+    return lines
 
 
 def _features(rows: list[Row], key: str) -> dict[str, list[object]]:
