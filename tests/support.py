@@ -73,3 +73,30 @@ def abdomen(seed, shape=(7, 64, 80)):
     scan[is_organ] = 70
     scan[np.hypot(rows - 0.78, columns - 0.55) < 0.08] = 800
     return (scan + random.normal(0, 10, shape)).astype(np.int16), is_organ.astype(np.uint8)
+
+
+def balls(shape, centres, radius, depth_step=2.5):
+    """Make the mask of some balls, in a volume whose planes are `depth_step` pixels apart."""
+    places = np.moveaxis(np.indices(shape), 0, -1)
+    distances = [np.linalg.norm((places - at) * (depth_step, 1, 1), axis=-1) for at in centres]
+    return np.min(distances, axis=0) < radius
+
+
+def organs(seed, twin_radius=11):
+    """Draw a volume with an organ and a twin on other planes. Return it and their two masks."""
+    from scipy.ndimage import gaussian_filter
+
+    random = np.random.default_rng(seed)
+    shape = (22, 64, 64)
+    organ = balls(shape, [(7, 26 + 3 * seed, 24)], 13)
+    twin = balls(shape, [(17, 34, 40)], twin_radius)
+    tissue = 70 + 200 * gaussian_filter(random.normal(size=shape), (1.5, 2.5, 2.5))
+    volume = np.where(organ | twin, 170, tissue) + random.normal(0, 4, shape)
+    return volume.clip(0, 250).astype(np.uint8), organ, twin
+
+
+def only_planes(labels, *numbers):
+    """Keep the labels of some planes, and leave the others unpainted."""
+    kept = np.zeros(labels.shape, np.uint16)
+    kept[list(numbers)] = labels[list(numbers)]
+    return kept

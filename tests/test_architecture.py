@@ -17,6 +17,7 @@ LAYERS = [
     {"session", "batch", "evaluation", "sample"},
     {"store", "objects"},
     {"pipeline"},
+    {"following"},
     {"methods"},
     {"features"},
     {"io"},

@@ -16,6 +16,7 @@ from napari_fewshot.core.geometry import Geometry
 from napari_fewshot.core.identity import content_digest
 from napari_fewshot.core.limits import MAX_TILED_PIXELS, MIN_SIDE, check_plane_size
 from napari_fewshot.core.orientation import (
+    BACKWARDS,
     SECTIONS,
     Direction,
     Section,
@@ -181,6 +182,24 @@ class Image:
         """Whether it is known to lie on a map."""
         return any(is_along(direction, "north") for direction in self.directions)
 
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether any plane is cheap to read. A user's lazy array may compute each one."""
+        return isinstance(self.array, np.ndarray) or self.source is not None
+
+    @property
+    def runs_backwards(self) -> tuple[bool, ...]:
+        """For each stack axis, whether it is stored against the patient's order."""
+        directions = self.directions or (None,) * len(self.shape)
+        return tuple(
+            way in BACKWARDS for axis, way in enumerate(directions) if axis not in self.plane_axes
+        )
+
+    def in_order(self, position: tuple[int, ...]) -> tuple[int, ...]:
+        """Count a plane's position in the patient's order, or undo that."""
+        steps = zip(position, self.stack_shape, self.runs_backwards, strict=True)
+        return tuple(size - 1 - at if is_backwards else at for at, size, is_backwards in steps)
+
     @cached_property
     def identity(self) -> str:
         """A checksum of the content: of the image's files, or else of its pixels."""
@@ -217,16 +236,32 @@ class Image:
         if section in (None, self.section) or len(spatial) != 3:
             return self
         assert section is not None
-        axes = list(self.label_axes)
-        plane_names: list[AxisName] = ["y", "x"]
+        across = next(
+            axis
+            for axis in spatial
+            if not any(is_along(self.directions[axis], way) for way in SECTIONS[section])
+        )
         for axis in spatial:
-            is_in_plane = any(is_along(self.directions[axis], way) for way in SECTIONS[section])
-            if is_in_plane and self.shape[axis] < MIN_SIDE:
+            if axis != across and self.shape[axis] < MIN_SIDE:
                 raise FewshotError(
                     f"Its {self.shape[axis]} {self.section} slices are too few "
                     f"to be cut into {section} planes, as the references are."
                 )
-            axes[axis] = Axis(plane_names.pop(0) if is_in_plane else "z", axes[axis].spacing)
+        return self._cut(spatial, across)
+
+    def cut_across(self, axis: int | None) -> "Image":
+        """Return this volume with another axis as its depth. Any other image stays as it is."""
+        is_volume = len(self.shape) == 3 and all(each.name != "t" for each in self.axes)
+        if axis not in self.plane_axes or not is_volume or min(self.shape) < MIN_SIDE:
+            return self
+        assert axis is not None
+        return self._cut([0, 1, 2], axis)
+
+    def _cut(self, spatial: Sequence[int], across: int) -> "Image":
+        axes = list(self.label_axes)
+        plane_names: list[AxisName] = ["y", "x"]
+        for axis in spatial:
+            axes[axis] = Axis("z" if axis == across else plane_names.pop(0), axes[axis].spacing)
         if self.channel_axis is not None:
             axes.insert(self.channel_axis, Axis("c"))
         return replace(self, axes=tuple(axes))

@@ -54,6 +54,8 @@ class Prediction:
     """The tiles that the region was seen in, or None if it was seen whole."""
     points: Mapping[str, Array] = field(default_factory=dict)
     """The method's named points, as (row, column) in the plane's pixels."""
+    stated_doubt: Doubt | None = None
+    """Where more is known of it than the logits show."""
 
     @classmethod
     def from_logits(
@@ -112,6 +114,8 @@ class Prediction:
     @property
     def doubt(self) -> Doubt:
         """How much of the object is expected to be wrong or missed, were the logits true odds."""
+        if self.stated_doubt:
+            return self.stated_doubt
         is_object = self.logits.max(axis=0) > 0
         unsure = np.where(is_object | (self.error_chance > _SURE_CHANCE), self.error_chance, 0)
         missed = np.where(is_object, 0, unsure)

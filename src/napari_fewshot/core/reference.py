@@ -37,6 +37,11 @@ class Reference:
     is_correction: bool = False
     """Whether it comes from the review of a result."""
 
+    @property
+    def is_complete(self) -> bool:
+        """Whether all of it is labelled."""
+        return bool(self.known.all())
+
     def cropped(self, box: Box) -> "Reference":
         """Return a part of this reference, to be seen whole. `box` counts from its own corner."""
         corner = self.region.box

@@ -57,6 +57,15 @@ class Box(NamedTuple):
         )
         return shared if min(shared.shape) > 0 else None
 
+    def union(self, other: "Box") -> "Box":
+        """Return the smallest box that holds both."""
+        return Box(
+            min(self.top, other.top),
+            min(self.left, other.left),
+            max(self.bottom, other.bottom),
+            max(self.right, other.right),
+        )
+
     def relative_to(self, outer: "Box") -> "Box":
         """Return this box as counted from the top left corner of `outer`."""
         return self.shifted(-outer.top, -outer.left)

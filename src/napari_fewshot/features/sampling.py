@@ -7,7 +7,6 @@ import PIL.Image
 
 from napari_fewshot.core.arrays import Array
 from napari_fewshot.core.image import Image
-from napari_fewshot.core.orientation import BACKWARDS
 from napari_fewshot.core.region import Box, Region
 from napari_fewshot.features.value_range import Sample, measure_range
 
@@ -93,9 +92,7 @@ def spread_evenly(size: int, count: int) -> list[int]:
 
 def _in_order(image: Image, shares: Sequence[float]) -> list[float]:
     """Count from the other end along an axis that runs backwards in the patient, or undo that."""
-    directions = image.directions or (None,) * len(image.shape)
-    across = [way for axis, way in enumerate(directions) if axis not in image.plane_axes]
-    return [1 - it if way in BACKWARDS else it for it, way in zip(shares, across, strict=True)]
+    return [1 - it if back else it for it, back in zip(shares, image.runs_backwards, strict=True)]
 
 
 def _noise(sample: Sample) -> float:

@@ -151,7 +151,9 @@ class View:
 
     def _is_one_take(self, image: Image) -> bool:
         """Tell a volume or a film from separate pictures, where its file does not say."""
-        if image.plane_count == 1 or any(axis.name in "tz" for axis in image.axes):
+        # ImageJ calls any stack's axis z, so a name alone says nothing.
+        has_steps = any(axis.name in "tz" and axis.spacing for axis in image.axes)
+        if image.plane_count == 1 or has_steps or image.section:
             return True
         parts = [plane.middle(_COMPARED_SHAPE) for plane in self._planes_to_measure(image)[:3]]
         pairs = ([self.sample(it, it.shape)[0] for it in (part, next_to(part))] for part in parts)

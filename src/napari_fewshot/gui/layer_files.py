@@ -10,7 +10,7 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_fewshot.core.geometry import Geometry
-from napari_fewshot.core.image import Image, Source
+from napari_fewshot.core.image import Axis, Image, Source
 from napari_fewshot.core.orientation import Turn
 from napari_fewshot.io.deferred import ImageHeader
 from napari_fewshot.io.formats.pictures import exif_turn
@@ -87,9 +87,15 @@ def open_again(metadata: Mapping[str, Any]) -> Image | None:
 
 
 def with_file(image: Image, file: LayerFile | None) -> Image:
-    """Give an image that was made of layers its file's directions, and its word on colours."""
+    """Give an image of layers its file's axes and directions, and its word on colours."""
     if file is None:
         return image
     is_rgb = image.is_rgb or (file.header.is_rgb and image.channels == 3)
     names = file.header.band_names if image.channels == len(file.header.band_names) else ()
-    return replace(image, directions=file.header.directions, is_rgb=is_rgb, band_names=names)
+    # A layer's units cannot tell time from depth where the file states no step.
+    axes = list(image.axes)
+    for index, own in enumerate(file.blank().label_axes):
+        if axes[index].name == "q" and own.name in "tz":
+            axes[index] = Axis(own.name)
+    directions = file.header.directions
+    return replace(image, axes=tuple(axes), directions=directions, is_rgb=is_rgb, band_names=names)

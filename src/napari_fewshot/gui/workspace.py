@@ -171,6 +171,16 @@ class Workspace(QObject):
             self._is_moving = False
         self._follow_view()
 
+    def show_labels_in_view(self) -> None:
+        """Give the image in view a result layer to paint on, though nothing has been run yet."""
+        try:
+            if self.view is None:
+                self.read_layers()
+        except FewshotError as error:
+            self.jobs.said.emit(str(error))
+        if (view := self.view) and view.labels is None:
+            self.go_to(view.region)
+
     def accept(self) -> None:
         """Accept what the user sees."""
         self._follow_view()  # Hiding a layer changes that, with no event of its own here.

@@ -14,7 +14,7 @@ from napari_fewshot.core.arrays import NamedArrays
 from napari_fewshot.core.errors import FewshotError, one_line
 from napari_fewshot.io.atomic import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 _KINDS = {"method": "segmenter", "start_for": "pretrained start"}
 """The key of the header that tells each kind of file."""

@@ -19,6 +19,8 @@ from pydantic import (
 
 from napari_fewshot.core.errors import FewshotError
 
+SMALL_DINO = "facebook/dinov2-with-registers-small"
+
 Options = Mapping[str, object]
 """Values of settings, by name."""
 
@@ -81,6 +83,13 @@ class Settings(BaseModel):
             "Or the values of black and white, such as -160,240, for all channels or for each."
         ),
     )
+    follow: Literal["auto", "always", "off"] = Field(
+        "auto",
+        description=(
+            "Follow the labels from plane to plane. auto: an organ or another single structure, "
+            "in a volume or a film. always: any class, in any stack. off: see each plane by itself."
+        ),
+    )
     # These two describe the machine, so a saved segmenter leaves them out.
     device: str = Field(
         "auto",
@@ -128,6 +137,10 @@ class Settings(BaseModel):
             preset = self.CUDA_PRESET if on_cuda else "light"
         given = {name: getattr(self, name) for name in self.model_fields_set}
         return self.checked({**self.PRESETS.get(preset, {}), **given, "preset": preset})
+
+    def follower_backbone(self) -> str:
+        """Name the DINOv2 with which labels are followed through a stack."""
+        return SMALL_DINO
 
     def networks(self) -> dict[str, str]:
         """Map each option that names weights, if these settings use them, to its value."""

@@ -15,7 +15,9 @@ from napari_fewshot.core.prediction import Prediction
 from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.features.cache import without_caching
 from napari_fewshot.pipeline.executor import SQUARE_OF_BLOCKS, InProcess, TaskSize
+from napari_fewshot.pipeline.follower import Followed, follow_to_the_end
 from napari_fewshot.pipeline.predictor import Predictor, Task, Viewing
+from napari_fewshot.pipeline.stack_labels import can_be_followed
 
 _PLANES_IN_A_TASK = 8
 _MIN_TASKS_AT_ONCE = 4
@@ -72,6 +74,14 @@ class Cluster:
         viewing: Viewing = _result(future)
         return viewing
 
+    def follow(self, image: Image, viewing: Viewing) -> Followed | None:
+        """Have one worker follow structures through a stack, as each step needs the last."""
+        if not (self.predictor.header.structures and can_be_followed(image)):
+            return None
+        future = self._client.submit(_follow, self._name, image, viewing, pure=False)
+        followed: Followed | None = _result(future)
+        return followed
+
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Return a few planes, or a square of blocks."""
         return SQUARE_OF_BLOCKS if tile_shape else TaskSize(_PLANES_IN_A_TASK, swath=1)
@@ -112,6 +122,10 @@ def _executor_on_worker(name: str) -> InProcess:
 def _choose_viewing(name: str, image: Image) -> Viewing:
     with without_caching():
         return _executor_on_worker(name).viewing(image)
+
+
+def _follow(name: str, image: Image, viewing: Viewing) -> Followed | None:
+    return follow_to_the_end(_executor_on_worker(name).predictor, image, viewing)
 
 
 def _run(name: str, task: Task) -> list[Prediction]:

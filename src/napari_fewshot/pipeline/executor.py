@@ -8,6 +8,7 @@ from napari_fewshot.core.arrays import PlaneShape
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.prediction import Prediction
 from napari_fewshot.core.region import BLOCK_SIDE
+from napari_fewshot.pipeline.follower import Followed, follow
 from napari_fewshot.pipeline.predictor import TILE_CACHE_BYTES, Predictor, Task, TileCache, Viewing
 from napari_fewshot.pipeline.tile_choice import choose_viewing
 
@@ -38,6 +39,9 @@ class Executor(Protocol):
     def viewing(self, image: Image) -> Viewing:
         """Choose an image's tiles and its contrast."""
 
+    def follow(self, image: Image, viewing: Viewing) -> Followed | None:
+        """Follow structures through a stack. None if its planes are to be seen one by one."""
+
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Say how large the tasks for such tiles should be."""
 
@@ -61,6 +65,10 @@ class InProcess:
     def viewing(self, image: Image) -> Viewing:
         """Choose an image's tiles and its contrast."""
         return choose_viewing(self.predictor, image)
+
+    def follow(self, image: Image, viewing: Viewing) -> Followed | None:
+        """Prepare to follow structures through a stack, as far as its planes are asked for."""
+        return follow(self.predictor, image, viewing)
 
     def task_size(self, tile_shape: PlaneShape | None) -> TaskSize:
         """Return a batch of planes, or one block in swaths that the cache holds a row of."""

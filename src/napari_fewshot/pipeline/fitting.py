@@ -28,6 +28,12 @@ from napari_fewshot.pipeline.references import (
 from napari_fewshot.pipeline.scale import cut_large_references
 from napari_fewshot.pipeline.sections import Planes, cut_alike
 from napari_fewshot.pipeline.segmenter import Segmenter
+from napari_fewshot.pipeline.stack_labels import (
+    LABELLED_THROUGHOUT,
+    NOTHING_TO_FOLLOW,
+    empty_references,
+    find_stack_labels,
+)
 from napari_fewshot.pipeline.summary import guesses_about_images
 from napari_fewshot.pipeline.training import TrainingTiles, prepare_references
 
@@ -113,7 +119,8 @@ def fit(
 def fit_references(found: Interpretation, method: str, options: Mapping[str, object]) -> Segmenter:
     """Fit a method on references that have been found already."""
     asked = find_method(method).settings.checked(options)
-    references = found.references
+    empty = [] if asked.follow == "off" else empty_references(found.references)
+    planes = references = [*found.references, *empty]
     if asked.tiling != "whole":
         references = cut_large_references(references)
     training = prepare_references(references, asked)
@@ -122,6 +129,11 @@ def fit_references(found: Interpretation, method: str, options: Mapping[str, obj
     sections = Counter(image.section for image in images if image.section)
     is_cut = any(it.tile_shape is None and it not in references for it in found.references)
     view = training.view
+    followed = NOTHING_TO_FOLLOW
+    if asked.follow != "off":
+        followed = find_stack_labels(planes, found.guides, view, is_forced=asked.follow == "always")
+    guesses = [*found.guesses, *guesses_about_images(training, images, is_cut=is_cut)]
+    guesses += [LABELLED_THROUGHOUT] if empty else []
 
     settings, device = resolve_settings(method, options)
     from napari_fewshot.features.device import explaining_out_of_memory
@@ -141,16 +153,25 @@ def fit_references(found: Interpretation, method: str, options: Mapping[str, obj
         contrast=view.contrast,
         has_flat_background=view.has_flat_background,
         section=sections.most_common(1)[0][0] if sections else None,
+        depth_axis=_depth_axis(images) if followed.structures else None,
         turn=view.usual_turn,
         mixing=view.projection,
         scale=training.scale,
         class_names={label: name for label, name in found.class_names.items() if name},
         reference_count=len({each.region.plane.at_level(0) for each in found.references}),
-        guesses=(*found.guesses, *guesses_about_images(training, images, is_cut=is_cut)),
+        guesses=(*guesses, *followed.guesses),
+        structures=followed.structures,
+        stacks=followed.stacks,
         weights=weight_digests(settings),
     )
     model = model_class(settings, device, learned)
-    return Segmenter(Predictor(header, learned, settings, device, model))
+    return Segmenter(Predictor(header, {**learned, **followed.arrays}, settings, device, model))
+
+
+def _depth_axis(images: Iterable[Image]) -> int | None:
+    """Return the axis across the planes of the first volume that has no directions."""
+    volume = next((it for it in images if len(it.shape) == 3 and not it.section), None)
+    return min({0, 1, 2} - set(volume.plane_axes)) if volume else None
 
 
 def _are_pictures(training: TrainingTiles, richest: Image) -> bool:
@@ -169,8 +190,8 @@ def load(path: PathLike, **options: object) -> Segmenter:
     path : path
         A file that `Segmenter.save` or `fewshot fit` wrote.
     **options
-        `device`, `cache_dir` and `tiling`; or `backbone`, `dino` and `sam`, to say where the same
-        weights now are. Other weights are refused.
+        `device`, `cache_dir`, `tiling` and `follow`; or `backbone`, `dino` and `sam`, to say
+        where the same weights now are. Other weights are refused.
 
     Returns
     -------
@@ -185,7 +206,7 @@ def load(path: PathLike, **options: object) -> Segmenter:
     'CPU'
     """
     header, learned = read_segmenter(Path(path))
-    changeable = (*find_method(header.method).settings.LOCATIONS, "tiling")
+    changeable = (*find_method(header.method).settings.LOCATIONS, "tiling", "follow")
     for name in options:
         if name not in changeable:
             raise FewshotError(

@@ -1,5 +1,6 @@
 """What a segmenter knows besides its method's arrays, and how its saved file is read."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from napari_fewshot.features.contrast import Contrast
 from napari_fewshot.features.projection import ChannelProjection
 from napari_fewshot.features.view import View
 from napari_fewshot.features.view_format_1 import ContrastLimits, Format1View
+from napari_fewshot.following.labelled_stack import LabelledStack
 from napari_fewshot.io.archive import read_archive
 from napari_fewshot.methods import find_method
 from napari_fewshot.pipeline.scale import Scale
@@ -41,6 +43,8 @@ class Header(BaseModel, frozen=True):
     """What format version 1 has in place of `contrast`."""
     has_flat_background: bool = False
     section: Section | None = None
+    depth_axis: int | None = None
+    """In place of `section`, for followed volumes without directions: the axis across planes."""
     turn: Turn | None = None
     """What brought the references upright, if they had directions."""
     scale: Scale | None = None
@@ -51,6 +55,15 @@ class Header(BaseModel, frozen=True):
     """For each option that names a network, the SHA-256 of the weights that were used."""
     reference_count: int | None = None
     guesses: tuple[Guess, ...] = ()
+    structures: dict[int, int] = {}
+    """For each label that is followed through stacks, the number of objects that it has in 3D."""
+    stacks: tuple[LabelledStack, ...] = ()
+    """The references' stacks, whose labelled planes are followed."""
+
+    @property
+    def cut(self) -> float:
+        """The threshold, as a logit."""
+        return math.log(self.threshold / (1 - self.threshold))
 
     def view(self, channels: tuple[int, ...] | None) -> View:
         """Return how regions are shown to the method."""

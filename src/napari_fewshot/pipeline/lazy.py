@@ -1,8 +1,9 @@
 """Wrap the pipeline in a dask array, whose labels are computed only when they are asked for."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -16,6 +17,7 @@ from napari_fewshot.core.limits import MAX_PLANE_PIXELS
 from napari_fewshot.core.region import BLOCK_SIDE, Region
 from napari_fewshot.features.cache import without_caching
 from napari_fewshot.pipeline.executor import SQUARE_OF_BLOCKS, InProcess
+from napari_fewshot.pipeline.follower import Followed, follow_to_the_end
 from napari_fewshot.pipeline.predictor import Predictor, Viewing
 from napari_fewshot.pipeline.run import Pipeline
 
@@ -24,6 +26,7 @@ _CHUNK_SIDE = SQUARE_OF_BLOCKS.swath * BLOCK_SIDE
 
 def predict_lazily(predictor: Predictor, image: Image) -> da.Array:
     """Return the labels of an image whose pixels are a dask array."""
+    image = Pipeline(InProcess(predictor)).as_seen(image)
     pixels = da.asanyarray(image.array)
     if image.channel_axis is None:
         pixels = pixels[..., None]
@@ -43,8 +46,16 @@ def predict_lazily(predictor: Predictor, image: Image) -> da.Array:
     if math.prod(image.plane_shape) <= MAX_PLANE_PIXELS:
         chunks = [predictor.device.batch_size] * len(ordered.stack_shape) + [-1] * 3
         meta = np.empty((0,) * len(ordered.shape), dtype)
+        # Each step of a walk needs the last, so one task follows the whole stack.
+        follow = dask.delayed(partial(_follow, image), name=f"{name}-followed")
         labels = pixels.rechunk(chunks).map_blocks(
-            _label_planes, shared, viewing, drop_axis=-1, meta=meta, name=name
+            _label_planes,
+            shared,
+            viewing,
+            follow(shared, viewing),
+            drop_axis=-1,
+            meta=meta,
+            name=name,
         )
     else:
         grids = []
@@ -64,18 +75,40 @@ def _choose_viewing(image: Image, predictor: Predictor) -> Viewing:
         return InProcess(predictor).viewing(image)
 
 
-def _pipeline_for(image: Image, predictor: Predictor, viewing: Viewing) -> Pipeline:
-    pipeline = Pipeline(InProcess(predictor))
-    pipeline.assume_viewing(image, viewing)
-    return pipeline
+def _follow(image: Image, predictor: Predictor, viewing: Viewing) -> "_Found":
+    return _Found(follow_to_the_end(predictor, image, viewing))
 
 
-def _label_planes(pixels: Array, predictor: Predictor, viewing: Viewing) -> Labels:
+@dataclass(frozen=True)
+class _Found:
+    """Wraps a stack's results, or dask would search all of them for tasks with each chunk."""
+
+    followed: Followed | None
+
+
+def _label_planes(
+    pixels: Array,
+    predictor: Predictor,
+    viewing: Viewing,
+    found: _Found,
+    block_info: dict[int | None, Any],
+) -> Labels:
     image = Image.from_array(pixels, -1)
+    part = None
+    if found.followed:
+        corner = [start for start, _ in block_info[0]["array-location"][:-3]]
+        part = {
+            position: found.followed[tuple(np.add(corner, position).tolist())]
+            for position in np.ndindex(*image.stack_shape)
+        }
+    pipeline = Pipeline(InProcess(predictor))
+    pipeline.assume(image, viewing, part)
     with without_caching():
-        return _pipeline_for(image, predictor, viewing).label_image(image)
+        return pipeline.label_image(image)
 
 
 def _label_region(region: Region, predictor: Predictor, viewing: Viewing) -> Labels:
+    pipeline = Pipeline(InProcess(predictor))
+    pipeline.assume(region.image, viewing)
     with without_caching():
-        return _pipeline_for(region.image, predictor, viewing).label_region(region)
+        return pipeline.label_region(region)

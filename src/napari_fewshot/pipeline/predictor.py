@@ -1,6 +1,5 @@
 """Carry out one task: regions to tiles, tiles through the method, and scores to predictions."""
 
-import math
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from napari_fewshot.core.region import Region
 from napari_fewshot.core.tile import Tile
 from napari_fewshot.features.importing import importing_libraries
 from napari_fewshot.features.view import View
+from napari_fewshot.following.labelled_stack import method_arrays
 from napari_fewshot.methods import find_method
 from napari_fewshot.methods.protocol import Model, Scores
 from napari_fewshot.methods.settings import Settings
@@ -26,7 +26,10 @@ from napari_fewshot.pipeline.header import Header
 from napari_fewshot.pipeline.tiling import overlaps
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from napari_fewshot.features.device import Device
+    from napari_fewshot.features.dino import DinoQuarters
 
 TILE_CACHE_BYTES = 192 * 2**20
 
@@ -94,7 +97,9 @@ class Predictor:
         view, tile_shape = task.viewing
         if tile_shape:
             for region in task.regions:
-                yield self._predict_in_tiles(region, view, tile_shape, cache)
+                logits = self._blend_tiles(region, view, tile_shape, cache)
+                classes = self.header.classes
+                yield Prediction.from_logits(region, logits, classes, tile_shape=tile_shape)
             return
         for start in range(0, len(task.regions), self.device.batch_size):
             yield from self._predict_whole(
@@ -105,6 +110,32 @@ class Predictor:
         """Return where any class is in a tile, on the method's own grid."""
         mask: Mask = self._score([tile])[0].logits.max(axis=0) > 0
         return mask
+
+    def logits(self, plane: Region, viewing: Viewing) -> Floats:
+        """Return the method's logits for a whole plane, before the threshold."""
+        view, tile_shape = viewing
+        if tile_shape:
+            logits = self._blend_tiles(plane, view, tile_shape, TileCache())
+        else:
+            seen = view.read(plane, plane.shape)
+            logits = seen.turned_back(self._score([seen.tile])[0].logits)
+        return logits + np.float32(self.header.cut)
+
+    def encode_close_up(self, picture: RGBImage) -> "Tensor":
+        """Return the tokens by which a structure is followed."""
+        from napari_fewshot.features.device import explaining_out_of_memory
+
+        with _one_at_a_time, explaining_out_of_memory(self.device):
+            (tokens,) = self._close_up_encoder.encode([picture])[0]
+        return tokens
+
+    @cached_property
+    def _close_up_encoder(self) -> "DinoQuarters":
+        from napari_fewshot.features.dino import DinoQuarters
+        from napari_fewshot.following.description import ENCODER_SIDE
+
+        backbone = self.settings.follower_backbone()
+        return DinoQuarters(backbone, ENCODER_SIDE, self.device.fastest(), self.settings.cache_dir)
 
     def likeness(self, picture: RGBImage) -> float:
         """Say how much a picture looks like the references, and they like it."""
@@ -127,9 +158,9 @@ class Predictor:
                 seen.region, logits, self.header.classes, valid=valid, points=points
             ).within(region)
 
-    def _predict_in_tiles(
+    def _blend_tiles(
         self, region: Region, view: View, tile_shape: PlaneShape, cache: TileCache
-    ) -> Prediction:
+    ) -> Floats:
         """Blend the tiles that meet a region. A pixel's result does not depend on the region."""
         classes = self.header.classes
         logits = np.zeros((len(classes), *region.shape), np.float32)
@@ -145,7 +176,7 @@ class Predictor:
                 if scored.gaps is not None:
                     values = np.where(scored.gaps[in_tile.slices], NO_DATA_LOGIT, values)
                 total[rows, columns] += values * weights
-        return Prediction.from_logits(region, logits, classes, tile_shape=tile_shape)
+        return logits
 
     def _score_tiles(
         self, regions: Sequence[Region], view: View, shape: PlaneShape, cache: TileCache
@@ -173,8 +204,7 @@ class Predictor:
         if shown:
             with _one_at_a_time, explaining_out_of_memory(self.device):
                 scores = dict(zip(shown, self.model.score(shown), strict=True))
-        threshold = self.header.threshold
-        cut = math.log(threshold / (1 - threshold))
+        cut = self.header.cut
         nothing = Scores(np.full((len(self.header.classes), 1, 1), NO_DATA_LOGIT, np.float32))
         return [
             replace(scores[tile], logits=scores[tile].logits - cut) if tile in scores else nothing
@@ -212,5 +242,5 @@ def restore(header: Header, learned: NamedArrays, options: Mapping[str, object])
                 f"{getattr(settings, option)}. Set '{option}' to the same weights, or fit it again."
             )
     changes = {"settings": settings.model_dump(mode="json"), "weights": digests}
-    model = find_method(header.method).model(settings, device, learned)
+    model = find_method(header.method).model(settings, device, method_arrays(learned))
     return Predictor(header.model_copy(update=changes), learned, settings, device, model)

@@ -1,7 +1,7 @@
 """Find the references in what users bring: masks, scribbles, a part, or numbered objects."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
@@ -12,13 +12,13 @@ from napari_fewshot.core.errors import FewshotError
 from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.labels import as_labels, classes_in, label_dtype
 from napari_fewshot.core.limits import MAX_PLANE_PIXELS
-from napari_fewshot.core.orientation import BACKWARDS
 from napari_fewshot.core.progress import raise_if_cancelled
 from napari_fewshot.core.reference import LabelledImage, Reference
 from napari_fewshot.core.region import Box, load
 from napari_fewshot.io.labels.conventions import soft_edges_guess, with_one_background
 from napari_fewshot.io.soft_edges import hardened
 from napari_fewshot.pipeline.numbered_objects import judge_values
+from napari_fewshot.pipeline.painted_planes import find_crossing_planes, on_planes
 from napari_fewshot.pipeline.slides import references_in_windows
 
 LabelKind = Literal["auto", "classes", "objects", "sparse", "scribbles", "part"]
@@ -27,6 +27,7 @@ PARTIAL_KINDS = ("sparse", "scribbles", "part")
 SCRIBBLED_BACKGROUND = 1
 
 _MIN_CLASSES_TO_MENTION_OBJECTS = 3
+_CROSSING = Guess("The labels lie on planes that cross one another, and the rest is unlabelled")
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,8 @@ class Interpretation(NamedTuple):
     references: Sequence[Reference]
     class_names: Mapping[int, str] = {}
     guesses: tuple[Guess, ...] = ()
+    guides: Iterable[Reference] = ()
+    """Further labels, which steer the walks through their stacks but do not teach the method."""
 
 
 def find_references(
@@ -61,10 +64,16 @@ def find_references(
     references = []
     class_names: dict[int, str] = {}
     guesses: list[Guess] = []
+    crossed = set()
     for number, pair in enumerate(with_one_background(pairs), start=1):
         if kind != "classes" and not pair.guesses:
             pair = _with_hard_edges(pair)
-        painted = _painted_planes(pair)
+        if kind not in PARTIAL_KINDS and (crossing := find_crossing_planes(pair)):
+            is_known = on_planes(crossing, pair.image.shape)
+            labels = np.ma.masked_where(~is_known, load(pair.labels, (slice(None),)), copy=False)
+            pair = replace(pair, labels=labels, guesses=(*pair.guesses, _CROSSING))
+            crossed.add(pair.image)
+        painted = _painted_planes(pair, with_empty=pair.image in crossed)
         if not painted:
             raise FewshotError(
                 f"The labels of reference {number} are empty. Paint the object, or leave it out."
@@ -78,7 +87,11 @@ def find_references(
     references = [_interpret(reference, kind) for reference in references]
     if kind == "objects":
         class_names = {1: next(iter(class_names.values()))} if len(class_names) == 1 else {}
-    return Interpretation(references, class_names, tuple(dict.fromkeys(guesses)))
+    # Beside whole planes, the lines that crossing ones leave would teach the method little.
+    whole = {each.region.image for each in references if each.is_complete} & crossed
+    guides = [each for each in references if each.region.image in whole and not each.is_complete]
+    references = [each for each in references if each not in guides]
+    return Interpretation(references, class_names, tuple(dict.fromkeys(guesses)), guides)
 
 
 def _with_hard_edges(pair: LabelledImage) -> LabelledImage:
@@ -87,7 +100,7 @@ def _with_hard_edges(pair: LabelledImage) -> LabelledImage:
     return pair if hard is None else replace(pair, labels=hard, guesses=(soft_edges_guess(),))
 
 
-def _painted_planes(pair: LabelledImage) -> list[Reference]:
+def _painted_planes(pair: LabelledImage, *, with_empty: bool) -> list[Reference]:
     image = pair.image
     image.check_fits(pair.labels)
     references = []
@@ -98,11 +111,10 @@ def _painted_planes(pair: LabelledImage) -> list[Reference]:
             continue
         stored = load(pair.labels, plane.index)
         values = as_labels(stored)
-        if values.any():
+        if with_empty or values.any():
             references.append(Reference(plane, values, ~np.ma.getmaskarray(stored)))
     # In the patient's order, as a fit draws random samples from one plane after the other.
-    across = [way for axis, way in enumerate(image.directions) if axis not in image.plane_axes]
-    return references[::-1] if set(across) & set(BACKWARDS) else references
+    return references[::-1] if any(image.runs_backwards) else references
 
 
 def _with_common_labels(

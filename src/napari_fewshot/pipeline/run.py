@@ -1,6 +1,6 @@
 """The one way from regions to predictions, for the API, dask, folders, clusters and the window."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 
 import numpy as np
@@ -9,9 +9,10 @@ from napari_fewshot.core.arrays import Labels, PlaneShape
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import label_dtype
 from napari_fewshot.core.prediction import Prediction
-from napari_fewshot.core.progress import report
+from napari_fewshot.core.progress import raise_if_cancelled, report
 from napari_fewshot.core.region import BLOCK_SIDE, Region
 from napari_fewshot.pipeline.executor import Executor
+from napari_fewshot.pipeline.follower import Followed
 from napari_fewshot.pipeline.predictor import Task, Viewing
 from napari_fewshot.pipeline.reslicing import Resliced
 
@@ -22,6 +23,7 @@ class Pipeline:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
         self._viewings: dict[Image, Viewing] = {}
+        self._followed: dict[Image, Followed | None] = {}
         self._resliced: tuple[Image, Resliced] | None = None
 
     def viewing(self, image: Image) -> Viewing:
@@ -30,17 +32,29 @@ class Pipeline:
             self._viewings[image] = self._executor.viewing(image)
         return self._viewings[image]
 
-    def assume_viewing(self, image: Image, viewing: Viewing) -> None:
-        """Take over a choice that was made for a larger image, of which this is a part."""
+    def assume(self, image: Image, viewing: Viewing, followed: Followed | None = None) -> None:
+        """Take over what was worked out for a larger image, of which this is a part."""
         self._viewings[image] = viewing
+        self._followed[image] = followed
+
+    def followed(self, image: Image) -> Followed | None:
+        """Return a stack's results, if its structures are followed from plane to plane."""
+        if image not in self._followed:
+            self._followed[image] = self._executor.follow(image, self.viewing(image))
+        return self._followed[image]
 
     def tile_shape(self, image: Image) -> PlaneShape | None:
         """Return the size of the tiles in which an image's own planes are seen, or None."""
-        return self.viewing(image).tile_shape if self.as_seen(image) is image else None
+        if self.as_seen(image) is not image or self.followed(image):
+            return None
+        return self.viewing(image).tile_shape
 
     def as_seen(self, image: Image) -> Image:
         """Return a volume cut into planes like the references', if its own are not."""
-        return image.in_section(self._executor.predictor.header.section)
+        header = self._executor.predictor.header
+        if image.section:
+            return image.in_section(header.section)
+        return image.cut_across(header.depth_axis)
 
     def split(self, region: Region) -> list[Region]:
         """List the units of work that cover a region: its blocks, or its plane if seen whole."""
@@ -60,11 +74,11 @@ class Pipeline:
 
     def run(self, units: Iterable[Region]) -> Iterator[Prediction]:
         """Yield the prediction of each unit that `split` gave."""
-        for is_direct, alike in groupby(units, key=lambda it: self.as_seen(it.image) is it.image):
-            if is_direct:
-                yield from self._executor.run(self.plan(alike))
+        for predict, alike in groupby(units, key=self._way_to_predict):
+            if predict:
+                yield from map(predict, alike)
             else:
-                yield from map(self._from_other_planes, alike)
+                yield from self._executor.run(self.plan(alike))
 
     def units_of(self, image: Image) -> list[Region]:
         """List the units of work of a whole image."""
@@ -89,6 +103,19 @@ class Pipeline:
                 part = prediction.labels[shared.relative_to(box).slices]
                 labels[shared.relative_to(region.box).slices] = part
         return labels
+
+    def _way_to_predict(self, unit: Region) -> Callable[[Region], Prediction] | None:
+        """Choose how to predict a unit that depends on other planes. None if it does not."""
+        if self.as_seen(unit.image) is not unit.image:
+            return self._from_other_planes
+        return self._from_following if self.followed(unit.image) else None
+
+    def _from_following(self, plane: Region) -> Prediction:
+        raise_if_cancelled()
+        followed = self.followed(plane.image)
+        assert followed is not None
+        header = self._executor.predictor.header
+        return followed[plane.position].prediction(plane, self.viewing(plane.image).view, header)
 
     def _from_other_planes(self, plane: Region) -> Prediction:
         """Segment a whole volume in the references' planes, once, and cut its own from that."""

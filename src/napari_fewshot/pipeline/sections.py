@@ -11,6 +11,7 @@ from napari_fewshot.core.limits import MIN_SIDE
 from napari_fewshot.core.orientation import Section, section_of
 from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.region import load
+from napari_fewshot.pipeline.painted_planes import cut_as_painted
 
 Planes = Literal["auto", "axial", "coronal", "sagittal"]
 PLANES: tuple[Planes, ...] = get_args(Planes)
@@ -24,10 +25,9 @@ def cut_alike(pairs: Sequence[LabelledImage], planes: Planes) -> list[LabelledIm
     """Cut each volume as `planes` says or, with "auto", as it was painted or scanned."""
     if planes not in PLANES:
         raise FewshotError(f"There are no planes {planes!r}. Choose from: {', '.join(PLANES)}.")
-    return [
-        replace(pair, image=pair.image.in_section(_section(pair) if planes == "auto" else planes))
-        for pair in pairs
-    ]
+    if planes != "auto":
+        return [replace(pair, image=pair.image.in_section(planes)) for pair in pairs]
+    return [cut_as_painted(replace(it, image=it.image.in_section(_section(it)))) for it in pairs]
 
 
 def _section(pair: LabelledImage) -> Section | None:

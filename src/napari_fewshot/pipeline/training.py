@@ -52,8 +52,7 @@ def prepare_references(
         if region.image not in views:
             image = region.image
             # Of a user's lazy array, a fit reads nothing but the labelled planes.
-            is_at_hand = isinstance(image.array, np.ndarray) or image.source is not None
-            is_trusted = not (is_at_hand or reference.is_correction)
+            is_trusted = not (image.is_at_hand or reference.is_correction)
             views[image] = view.for_image(image, is_tiled=is_tiled, is_one_take=is_trusted)
         sample, inside = view.sample(region, region.shape if is_tiled else None)
         stretched = views[region.image].stretched(sample, region)

@@ -1,5 +1,6 @@
 """One round of the loop: refit, then redo all that is not accepted. It runs on a worker thread."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -94,6 +95,9 @@ class PredictionRun:
                 )
         self._waiting = {plane: None for plane in self._waiting if self._is_open(plane)}
 
+        if segmenter.predictor.header.structures and references:
+            self._put_neighbours_first(self._training_set.latest or references[0].region)
+
         total = len(self._waiting)
         report("Segmenting", 0, total)
         pipeline = segmenter.pipeline()
@@ -126,6 +130,16 @@ class PredictionRun:
         if self._failures:
             text += f" Left out {len(self._failures)}: {next(iter(self._failures.values()))}"
         return text
+
+    def _put_neighbours_first(self, labelled: Region) -> None:
+        """Begin next to the newest label, where it changes most, and where a walk begins."""
+
+        def distance(plane: Region) -> float:
+            if plane.image is not labelled.image:
+                return math.inf
+            return math.dist(plane.position, labelled.position)
+
+        self._waiting = dict.fromkeys(sorted(self._waiting, key=distance))
 
     def _is_open(self, region: Region) -> bool:
         annotation = self._targets.get(region.image)

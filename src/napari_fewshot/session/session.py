@@ -343,7 +343,9 @@ class Session:
         threshold = self.threshold
 
         def fit(references: Sequence[Reference]) -> Segmenter:
-            found = training_set.interpretation._replace(references=references)
+            found = training_set.interpretation._replace(
+                references=references, guides=training_set.guides()
+            )
             return fit_references(found, method, options).adjusted(threshold=threshold)
 
         return training_set, self.annotations if self.project else self.targets, fit

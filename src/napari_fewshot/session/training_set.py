@@ -1,6 +1,6 @@
 """What a refit learns from: the user's references, what is accepted, and the latest strokes."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
@@ -10,7 +10,9 @@ from napari_fewshot.core.arrays import PlaneShape
 from napari_fewshot.core.labels import classes_in
 from napari_fewshot.core.reference import LabelledImage, Reference
 from napari_fewshot.core.region import Region
+from napari_fewshot.pipeline.painted_planes import cut_as_painted
 from napari_fewshot.pipeline.references import Interpretation, LabelKind, find_references
+from napari_fewshot.pipeline.stack_labels import can_be_followed
 from napari_fewshot.store.annotation import Annotation
 from napari_fewshot.store.blocks import Block
 from napari_fewshot.store.label_map import LabelMap
@@ -49,7 +51,8 @@ class TrainingSet:
         self._kind = kind
         self._class_names = dict(class_names)
         self._accepted: list[_Unit] = []
-        edited: list[_Unit] = []
+        self._edited: list[_Unit] = []
+        self._with_strokes = with_strokes
         for annotation in annotations:
             if not annotation.is_corrected:
                 continue
@@ -60,15 +63,24 @@ class TrainingSet:
                 if state == "accepted":
                     self._accepted.append(_Unit(labels, region, blocks[0].accepted_at))
                 elif state == "edited":
-                    edited.append(_Unit(labels, region, max(block.edited_at for block in blocks)))
+                    time = max(block.edited_at for block in blocks)
+                    self._edited.append(_Unit(labels, region, time))
         self._accepted.sort(key=lambda unit: unit.time)
-        edited.sort(key=lambda unit: unit.time)
-        self._edited = edited[-MAX_EDITED:] if with_strokes else []
+        self._edited.sort(key=lambda unit: unit.time)
+
+    @property
+    def latest(self) -> Region | None:
+        """The region that the user worked on last."""
+        units = [*self._accepted, *self._edited]
+        return max(units, key=lambda unit: unit.time).region if units else None
 
     @cached_property
     def interpretation(self) -> Interpretation:
         """The user's own references, and what was taken for what."""
         pairs = [pair() if callable(pair) else pair for pair in self._given]
+        # The viewer's axes may have been rolled since the labels were painted.
+        corrected = {unit.region.image for unit in (*self._accepted, *self._edited)}
+        pairs = [pair if pair.image in corrected else cut_as_painted(pair) for pair in pairs]
         return find_references(pairs, self._kind, self._class_names)
 
     def given_references(self) -> list[Reference]:
@@ -79,7 +91,23 @@ class TrainingSet:
 
     def corrections(self) -> list[Reference]:
         """List a bounded number of accepted regions, and then of edited ones."""
-        return [_reference(unit) for unit in (*self._choose_accepted(), *self._edited)]
+        return [_reference(unit) for unit in self._taught]
+
+    def guides(self) -> Iterator[Reference]:
+        """Yield all other labels of stacks. They cost a fit little, and steer the walks."""
+        yield from self.interpretation.guides
+        taught = {unit.region for unit in self._taught}
+        for unit in (*self._accepted, *self._edited):
+            if unit.region not in taught and can_be_followed(unit.region.image):
+                yield _reference(unit)
+
+    @cached_property
+    def _taught(self) -> list[_Unit]:
+        # Rolling the axes turns an accepted plane into edits that cover it.
+        covered = [unit for unit in self._edited if unit.labels.by_hand(unit.region).all()]
+        strokes = self._edited[-MAX_EDITED:] if self._with_strokes else []
+        older = [unit for unit in covered[-MAX_EDITED:] if unit not in strokes]
+        return [*self._choose_accepted(), *older, *strokes]
 
     def _choose_accepted(self) -> list[_Unit]:
         """Take the latest, some spread over the rest, and one for each class that those miss."""

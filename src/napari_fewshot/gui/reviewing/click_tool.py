@@ -39,7 +39,7 @@ class ClickTool(QCheckBox):
         self._layer: Labels | None = None
         self._prepared: Region | None = None
         self._clicked: Region | None = None
-        self.toggled.connect(self._follow_view)
+        self.toggled.connect(self._on_toggled)
         workspace.moved.connect(self._follow_view)
         self.jobs.progressed.connect(self._on_progress)
         self.jobs.said.connect(workspace.jobs.said)
@@ -58,6 +58,11 @@ class ClickTool(QCheckBox):
         if annotation := self._session.annotation_of(region):
             annotation.paint(region, mask, label)
             annotation.end_stroke()
+
+    def _on_toggled(self, is_on: bool) -> None:
+        if is_on:
+            self._workspace.show_labels_in_view()
+        self._follow_view()
 
     def _follow_view(self) -> None:
         view = self._workspace.view if self.isChecked() else None

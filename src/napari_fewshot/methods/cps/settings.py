@@ -66,6 +66,10 @@ class CpsSettings(Settings):
         0.02, ge=0, le=0.2, description="The largest disc for that, as a share of the image's side."
     )
 
+    def follower_backbone(self) -> str:
+        """Name the DINOv2 that does the matching."""
+        return self.dino
+
     def networks(self) -> dict[str, str]:
         """Name DINOv2 and SAM."""
         return {"dino": self.dino, "sam": self.sam}

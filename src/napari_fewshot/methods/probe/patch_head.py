@@ -64,7 +64,7 @@ class PatchHead(NamedTuple):
         # The mean is kept out of the product, so that a low precision is spent on what differs.
         mean = tokens.mean(0)
         centred = (tokens - mean).to(precision)
-        cosines = _dot_products(centred, self.support.to(precision)).float()
+        cosines = dot_products(centred, self.support.to(precision)).float()
         cosines += self.support @ mean
         kernel_scores = _kernel_in_place(cosines) @ self.kernel_weights
         linear_scores = tokens @ self.linear_weights
@@ -98,7 +98,7 @@ def fit_patch_head(
     # Weighting the support spares every target's tokens from being weighted.
     channels_per_quarter = chosen_tokens.shape[1] // len(_QUARTER_WEIGHTS)
     support = chosen_tokens * _QUARTER_WEIGHTS.repeat_interleave(channels_per_quarter)
-    cosines = _dot_products(chosen_tokens, support)
+    cosines = dot_products(chosen_tokens, support)
     kernel = _kernel_in_place(cosines.clone())
     kernel_weights = _solve_dual_ridge(kernel, _KERNEL_PENALTY, targets, weights)
     linear_weights = support.T @ _solve_dual_ridge(cosines, _LINEAR_PENALTY, targets, weights)
@@ -141,7 +141,7 @@ def _gather(tokens: Sequence[Tensor], indices: Tensor) -> Tensor:
     return torch.cat([tokens[image][patches[images == image]] for image in range(len(tokens))])
 
 
-def _dot_products(first: Tensor, second: Tensor) -> Tensor:
+def dot_products(first: Tensor, second: Tensor) -> Tensor:
     """Compute `first @ second.T`.
 
     As a 1 x 1 convolution it goes to oneDNN, which on AMD's processors is twice as fast as MKL.

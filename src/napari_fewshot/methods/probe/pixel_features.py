@@ -28,16 +28,16 @@ def pixel_features(picture: RGBImage, side: int) -> Tensor:
     red, green, blue = resize_to_square(picture, side)
     brightness = (red + green + blue) / 3
     colours = torch.stack([brightness, red - green, (red + green) / 2 - blue])
-    fine = _blur(colours, _FINE)
-    medium = _blur(colours, _MEDIUM)
+    fine = blur(colours, _FINE)
+    medium = blur(colours, _MEDIUM)
     fine_derivatives = _derivatives(fine[0], _FINE)
-    edge_density = _blur(fine_derivatives[:1], _COARSE)
-    grain = _blur((colours[:1] - fine[:1]).abs(), _MEDIUM)
+    edge_density = blur(fine_derivatives[:1], _COARSE)
+    grain = blur((colours[:1] - fine[:1]).abs(), _MEDIUM)
     features = [
         fine,
         medium,
-        _blur(colours, _COARSE),
-        _blur(colours, _COARSEST),
+        blur(colours, _COARSE),
+        blur(colours, _COARSEST),
         fine_derivatives,
         _derivatives(medium[0], _MEDIUM),
         edge_density,
@@ -60,10 +60,10 @@ def _derivatives(brightness: Tensor, sigma: float) -> Tensor:
     return torch.stack([edges, blobs, ridges])
 
 
-def _blur(planes: Tensor, sigma: float) -> Tensor:
+def blur(planes: Tensor, sigma: float) -> Tensor:
     """Blur (planes, rows, columns) with a Gaussian."""
     if sigma > _MAX_FULL_SIZE_SIGMA:
-        small = _blur(avg_pool2d(planes, _SHRINK_FACTOR), sigma / _SHRINK_FACTOR)
+        small = blur(avg_pool2d(planes, _SHRINK_FACTOR), sigma / _SHRINK_FACTOR)
         return interpolate(small[None], planes.shape[1:], mode="bilinear")[0]
     radius = round(_RADIUS_IN_SIGMAS * sigma + _ROUND_HALVES_UP)
     gaussian = torch.exp(-0.5 * (torch.arange(-radius, radius + 1) / sigma) ** 2)

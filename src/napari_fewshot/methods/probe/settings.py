@@ -5,7 +5,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from napari_fewshot.methods.settings import Options, Settings
+from napari_fewshot.methods.settings import SMALL_DINO, Options, Settings
 
 
 class ProbeSettings(Settings):
@@ -24,7 +24,7 @@ class ProbeSettings(Settings):
         ),
     )
     backbone: str = Field(
-        "facebook/dinov2-with-registers-small",
+        SMALL_DINO,
         description="The encoder's weights: a hub name or a folder.",
     )
     size: Annotated[int, Field(ge=56, le=1036)] | Literal["auto"] = Field(
@@ -37,6 +37,10 @@ class ProbeSettings(Settings):
         "facebook/sam2.1-hiera-small",
         description="SAM or SAM 2.1: a hub name, a folder or a .pth file.",
     )
+
+    def follower_backbone(self) -> str:
+        """Name the probe's own encoder."""
+        return self.backbone
 
     def networks(self) -> dict[str, str]:
         """Name the backbone, and SAM only if it refines the edges."""

@@ -1,0 +1,1 @@
+"""Following a labelled structure from plane to plane, through a volume or a film."""

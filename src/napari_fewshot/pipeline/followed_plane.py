@@ -1,0 +1,55 @@
+"""What following has found on one plane, and the prediction that comes of it."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from napari_fewshot.core.labels import resize_nearest
+from napari_fewshot.core.prediction import Doubt, Prediction
+from napari_fewshot.core.region import Box, Region
+from napari_fewshot.features.view import View
+from napari_fewshot.following.score_map import ABSENT, ScoreMap
+from napari_fewshot.methods.protocol import SURELY_ABSENT
+from napari_fewshot.pipeline.header import Header
+
+LOGITS_PER_SCORE = 8.0
+
+_STEPS_OF_MOST_DRIFT = 8
+
+
+@dataclass(frozen=True)
+class FollowedPlane:
+    """Plain data of a few kilobytes, so a worker can send back a whole stack's."""
+
+    scores: tuple[ScoreMap | None, ...]
+    """For each class, on the upright plane."""
+    steps: int
+    """How far the plane is from the nearest one that a walk started from."""
+    usual_area: float
+    """What the structures cover on such planes."""
+
+    def prediction(self, plane: Region, view: View, header: Header) -> Prediction:
+        """Decide the labels."""
+        if not any(self.scores):
+            nothing = np.full((len(self.scores), 1, 1), SURELY_ABSENT, np.float32)
+            return Prediction.from_logits(plane, nothing, header.classes)
+        turn = view.turn(plane.image)
+        upright = Box(0, 0, *turn.pair(plane.shape))
+        absent = np.full(upright.shape, ABSENT, np.float32)
+        scores = np.stack([each.on(upright) if each else absent for each in self.scores])
+        logits = np.where(scores > ABSENT, LOGITS_PER_SCORE * scores - header.cut, SURELY_ABSENT)
+        valid = resize_nearest(turn.undo(view.sample(plane, plane.shape)[0].valid), plane.shape)
+        prediction = Prediction.from_logits(
+            plane, np.ascontiguousarray(turn.undo(logits, (1, 2))), header.classes, valid=valid
+        )
+        return replace(prediction, stated_doubt=self._doubt(prediction))
+
+    def _doubt(self, prediction: Prediction) -> Doubt:
+        """Rank a plane by what its label would mend: much that is unsure, far from any label.
+
+        A structure's tip is all outline, but it is small, so it is weighed against a usual plane.
+        """
+        drift = 1 - math.exp(-self.steps / _STEPS_OF_MOST_DRIFT)
+        own = prediction.doubt
+        return Doubt(drift * own.unsure_area, max(self.usual_area, own.object_area))
