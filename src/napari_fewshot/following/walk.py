@@ -9,6 +9,7 @@ from scipy import ndimage
 from napari_fewshot.core.arrays import Floats, Mask
 from napari_fewshot.core.labels import upsample
 from napari_fewshot.core.region import Box
+from napari_fewshot.following.brightness import UsualBrightness
 from napari_fewshot.following.description import GRID_SHAPE, GRID_SIDE, CloseUp, feature_weights
 from napari_fewshot.following.framing import frame
 from napari_fewshot.following.memory import Memory, find_flow, recall, remember
@@ -32,7 +33,6 @@ _MIN_OVERLAP = 0.2
 _DROPPED = -0.3
 _MIN_SHARE_OF_THE_START = 0.04
 _PLANES_OUT_OF_SIGHT_IN_A_FILM = 5
-
 
 _SURE_SCORES = (-0.7, 0.3)
 _UNSURE_MARGIN = 3
@@ -85,7 +85,10 @@ class Walk:
         """By what share the structure grew in the last step."""
         self._close_up = self._look_at(start, box)
         scores = start.scores.on(self._close_up.box, GRID_SHAPE)
-        self._weights = feature_weights(self._close_up, scores >= min(scores.max(), 0))
+        mask = scores >= min(scores.max(), 0)
+        self._weights = feature_weights(self._close_up, mask)
+        # In a film, light and shade come and go.
+        self._usual = None if is_film else UsualBrightness(self._close_up.brightness, mask)
         self._others = [
             _remember_anchor(self._look_at(anchor, self._close_up.box), anchor, ahead)
             for anchor, ahead in others
@@ -111,12 +114,7 @@ class Walk:
         if strokes:
             self._remember_strokes(strokes)
 
-        scores = recall(
-            [*self._moving.values(), *self._others], close_up, self._steps, self._weights
-        )
-        # A structure that grows or shrinks tends to go on doing so.
-        scores = self._continuing(scores + np.float32(_MOMENTUM * self._growth), painted)
-        scores = self._continuing(self._look_again(scores), painted)
+        scores = self._score(painted)
         shown = self._with_vote(scores)
         if self._is_film:
             scores = upsample(shown, GRID_SHAPE)
@@ -141,6 +139,21 @@ class Walk:
     def _has_ended(self) -> bool:
         return self._planes_lost > (_PLANES_OUT_OF_SIGHT_IN_A_FILM if self._is_film else 0)
 
+    def _score(self, painted: ScoreMap | None) -> Floats:
+        """Score the plane that the walk has moved to."""
+        memories = [*self._moving.values(), *self._others]
+        scores = recall(memories, self._close_up, self._steps, self._weights)
+        # A structure that grows or shrinks tends to go on doing so.
+        scores = self._continuing(scores + np.float32(_MOMENTUM * self._growth), painted)
+        if self._usual is None:
+            return self._continuing(self._look_again(scores), painted)
+        brightness = self._close_up.brightness
+        scores = self._usual.discourage(scores, brightness)
+        scores = self._continuing(self._look_again(scores), painted)
+        scores[self._usual.unusual_parts(scores > 0, brightness)] = _DROPPED
+        self._usual.drift_with(scores > 0, brightness, trust=self._found.area / self._max_area)
+        return scores
+
     def _look_at(self, anchor: Anchor, box: Box) -> CloseUp:
         if anchor.scores:
             box = frame(anchor.scores.extent, self._planes.shape, box)
@@ -161,6 +174,8 @@ class Walk:
         inside = self._close_up.box.slices
         known = upsample(strokes.known[inside].astype(np.float32), GRID_SHAPE)
         mask = upsample(strokes.mask[inside].astype(np.float32), GRID_SHAPE)
+        if self._usual and self._usual.unusual_parts(mask > 0, self._close_up.brightness).any():
+            self._usual = None  # The user has painted what it would rule out.
         if known.any():
             self._moving["strokes"] = remember(
                 self._close_up,
