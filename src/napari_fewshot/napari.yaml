@@ -24,6 +24,9 @@ contributions:
     - id: napari-fewshot.nuclei
       title: Open the nuclei sample
       python_name: napari_fewshot.sample.drawn:nuclei_layers
+    - id: napari-fewshot.scan
+      title: Open the scan sample
+      python_name: napari_fewshot.sample.scan:scan_layers
     - id: napari-fewshot.lesions
       title: Open the lesions sample
       python_name: napari_fewshot.sample.drawn:lesion_layers
@@ -62,6 +65,9 @@ contributions:
     - command: napari-fewshot.nuclei
       key: nuclei
       display_name: Nuclei (synthetic)
+    - command: napari-fewshot.scan
+      key: scan
+      display_name: Scan of a belly (synthetic)
     - command: napari-fewshot.lesions
       key: lesions
       display_name: Skin lesions (synthetic)

@@ -19,7 +19,7 @@ DAMAGE = {
     "one byte changed": (lambda good: good[:-1] + b"x", "checksum"),
     "pickle": (lambda good: pickle.dumps(RunsCode()), "not a napari-fewshot file"),
     "other safetensors": (lambda good: save({"a": np.ones(2)}), "not a napari-fewshot file"),
-    "newer": (lambda good: save({}, {"napari_fewshot_format": "3"}), "Upgrade"),
+    "newer": (lambda good: save({}, {"napari_fewshot_format": "99"}), "Upgrade"),
     "not a segmenter": (lambda good: good, "not a segmenter"),
 }
 

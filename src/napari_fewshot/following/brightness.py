@@ -25,7 +25,8 @@ class _Range(NamedTuple):
 
     def excess(self, values: Floats) -> Floats:
         """Return how far each value lies outside, or 0."""
-        return np.maximum(self.low - values, values - self.high).clip(min=0)
+        excess: Floats = np.maximum(self.low - values, values - self.high).clip(min=0)
+        return excess
 
 
 class UsualBrightness:

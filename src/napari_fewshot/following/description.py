@@ -49,6 +49,7 @@ class CloseUp(NamedTuple):
     """A box of a plane, on a grid of `GRID_SHAPE`."""
 
     box: Box
+    picture: RGBImage
     features: Tensor
     """(cells, features)"""
 
@@ -87,7 +88,7 @@ def describe(picture: RGBImage, box: Box, encode: Encode) -> CloseUp:
         _DETAIL_WEIGHT * (blur(colours, _FINE) - blur(colours, _COARSE)),
         _GRAIN_WEIGHT * blur(grain, _MEDIUM),
     ]
-    return CloseUp(box, torch.cat(features).flatten(1).T.contiguous())
+    return CloseUp(box, crop, torch.cat(features).flatten(1).T.contiguous())
 
 
 def feature_weights(close_up: CloseUp, mask: Mask) -> Tensor:

@@ -14,7 +14,7 @@ _GRID_SHAPE = (96, 96)
 _SMOOTHING_IN_PLANES = 0.7
 _MIN_SHARE_OF_A_PEER = 0.6
 """A further part is kept if it weighs this much beside the smallest that is expected."""
-_SEED_DEPTHS = (0.3, 0.7)
+_SEED_DEPTHS = (0.2, 0.5, 0.8)
 """Where a part's seeds lie, as shares of its weight. Planes near its ends are least sure."""
 
 

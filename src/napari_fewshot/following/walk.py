@@ -11,6 +11,7 @@ from napari_fewshot.core.labels import upsample
 from napari_fewshot.core.region import Box
 from napari_fewshot.following.brightness import UsualBrightness
 from napari_fewshot.following.description import GRID_SHAPE, GRID_SIDE, CloseUp, feature_weights
+from napari_fewshot.following.edges import follow_edges
 from napari_fewshot.following.framing import frame
 from napari_fewshot.following.memory import Memory, find_flow, recall, remember
 from napari_fewshot.following.planes import Planes, Position, Strokes
@@ -37,6 +38,8 @@ _PLANES_OUT_OF_SIGHT_IN_A_FILM = 5
 _SURE_SCORES = (-0.7, 0.3)
 _UNSURE_MARGIN = 3
 _WEIGHT_OF_A_SECOND_LOOK = 0.2
+_MAX_SIDE_WITHOUT_DETAIL = 2 * GRID_SIDE
+"""In a box of up to so many pixels, the grid already shows the edges."""
 
 
 class _Ballot(NamedTuple):
@@ -118,6 +121,8 @@ class Walk:
         shown = self._with_vote(scores)
         if self._is_film:
             scores = upsample(shown, GRID_SHAPE)
+        if max(box.shape) > _MAX_SIDE_WITHOUT_DETAIL:
+            shown = follow_edges(shown, close_up.picture, fine_grid(box))
         found = ScoreMap.of(box, shown)
         if found.area < self._min_area or not found.area:
             self._planes_lost += 1

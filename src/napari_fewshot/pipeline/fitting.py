@@ -73,7 +73,7 @@ def fit(
     pixel_size : float or (height, width), optional
         Of the references. Use metres if the segmenter will also get files that state theirs.
     **options
-        The method's settings, such as `preset` and `device`.
+        The method's settings, such as `preset`, `device` and `follow`.
 
     Returns
     -------

@@ -22,8 +22,10 @@ _STEPS_OF_MOST_DRIFT = 8
 class FollowedPlane:
     """Plain data of a few kilobytes, so a worker can send back a whole stack's."""
 
+    content: Box
+    """The plane without its frame of padding."""
     scores: tuple[ScoreMap | None, ...]
-    """For each class, on the upright plane."""
+    """For each class, on the upright content."""
     steps: int
     """How far the plane is from the nearest one that a walk started from."""
     usual_area: float
@@ -35,14 +37,15 @@ class FollowedPlane:
             nothing = np.full((len(self.scores), 1, 1), SURELY_ABSENT, np.float32)
             return Prediction.from_logits(plane, nothing, header.classes)
         turn = view.turn(plane.image)
-        upright = Box(0, 0, *turn.pair(plane.shape))
+        inner = plane.with_box(self.content)
+        upright = Box(0, 0, *turn.pair(inner.shape))
         absent = np.full(upright.shape, ABSENT, np.float32)
         scores = np.stack([each.on(upright) if each else absent for each in self.scores])
         logits = np.where(scores > ABSENT, LOGITS_PER_SCORE * scores - header.cut, SURELY_ABSENT)
-        valid = resize_nearest(turn.undo(view.sample(plane, plane.shape)[0].valid), plane.shape)
+        valid = resize_nearest(turn.undo(view.sample(inner, inner.shape)[0].valid), inner.shape)
         prediction = Prediction.from_logits(
-            plane, np.ascontiguousarray(turn.undo(logits, (1, 2))), header.classes, valid=valid
-        )
+            inner, np.ascontiguousarray(turn.undo(logits, (1, 2))), header.classes, valid=valid
+        ).within(plane)
         return replace(prediction, stated_doubt=self._doubt(prediction))
 
     def _doubt(self, prediction: Prediction) -> Doubt:

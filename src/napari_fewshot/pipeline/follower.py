@@ -11,8 +11,10 @@ from napari_fewshot.core.arrays import Floats, Labels, Mask, PlaneShape
 from napari_fewshot.core.errors import warn
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import resize_nearest, upsample
-from napari_fewshot.core.region import Box
+from napari_fewshot.core.region import Box, Region
 from napari_fewshot.core.tile import Tile
+from napari_fewshot.features.sampling import planes_throughout
+from napari_fewshot.features.view import View
 from napari_fewshot.following.continuity import find_course
 from napari_fewshot.following.labelled_stack import LabelledPlane
 from napari_fewshot.following.planes import Course, Position, Strokes
@@ -30,6 +32,7 @@ Followed = Mapping[Position, FollowedPlane]
 
 _MIN_PLANES_TO_SEARCH = 5
 _PLANES_KEPT_AT_HAND = 4
+_PLANES_CHECKED_FOR_A_FRAME = 5
 
 
 def follow(predictor: Predictor, image: Image, viewing: Viewing) -> Followed | None:
@@ -62,8 +65,18 @@ def follow_to_the_end(predictor: Predictor, image: Image, viewing: Viewing) -> F
         return dict(followed) if followed else None
 
 
+def _inside_the_frame(image: Image, view: View) -> Box:
+    """Return the box that leaves out a frame of padding, if a stack has one on every plane."""
+    planes = planes_throughout(image, _PLANES_CHECKED_FOR_A_FRAME)
+    boxes = {view.sample(plane)[1].box for plane in planes}
+    return boxes.pop() if len(boxes) == 1 else Box(0, 0, *image.plane_shape)
+
+
 class _Follower(Mapping[Position, FollowedPlane]):
-    """A stack's results, each worked out when it is first asked for. Inside, planes are upright."""
+    """A stack's results, each worked out when it is first asked for.
+
+    Inside, planes are upright, and have no frame of padding.
+    """
 
     def __init__(
         self,
@@ -76,7 +89,9 @@ class _Follower(Mapping[Position, FollowedPlane]):
         from napari_fewshot.following.track import Track
 
         self.predictor = predictor
-        self.shape = viewing.view.turn(image).pair(image.plane_shape)
+        self._turn = viewing.view.turn(image)
+        self._content = _inside_the_frame(image, viewing.view)
+        self.shape = self._turn.pair(self._content.shape)
         self.is_tiled = viewing.tile_shape is not None
         self._image = image
         self._viewing = viewing
@@ -106,6 +121,7 @@ class _Follower(Mapping[Position, FollowedPlane]):
         classes = self.predictor.header.classes
         tracks = self._tracks.values()
         return FollowedPlane(
+            self._content,
             tuple(self._scores(label, position) for label in classes),
             steps=min(track.distance_to_labels(position) for track in tracks),
             usual_area=sum(track.usual_area(position) for track in tracks),
@@ -114,7 +130,15 @@ class _Follower(Mapping[Position, FollowedPlane]):
     def labels(self, position: Position) -> tuple[Labels, Mask] | None:
         """Return a plane's labels and where they are known, if it has any."""
         plane = self._labelled.get(position)
-        return plane.read(self.predictor.learned, self.shape) if plane else None
+        if plane is None:
+            return None
+        labels, known = (
+            self._turn.apply(self._turn.undo(whole)[self._content.slices])
+            for whole in plane.read(
+                self.predictor.learned, self._turn.pair(self._image.plane_shape)
+            )
+        )
+        return labels, known
 
     def method_scores(self, label: int, position: Position) -> ScoreMap:
         """Return the method's scores for a class, on one plane by itself."""
@@ -144,14 +168,15 @@ class _Follower(Mapping[Position, FollowedPlane]):
                 anchors[position] = ScoreMap.of_mask(given[0] == label)
         return anchors
 
+    def _region(self, position: Position) -> Region:
+        return self._image.plane(self._image.in_order(position)).with_box(self._content)
+
     def _read(self, position: Position) -> Tile:
-        plane = self._image.plane(self._image.in_order(position))
-        return self._viewing.view.read(plane, plane.shape).tile
+        return self._viewing.view.read(self._region(position), self._content.shape).tile
 
     def _ask_the_method(self, position: Position) -> Floats:
-        plane = self._image.plane(self._image.in_order(position))
-        logits = self.predictor.logits(plane, self._viewing)
-        return self._viewing.view.turn(self._image).apply(logits, (1, 2))
+        logits = self.predictor.logits(self._region(position), self._viewing)
+        return self._turn.apply(logits, (1, 2))
 
 
 @dataclass(frozen=True)

@@ -111,13 +111,13 @@ class Predictor:
         mask: Mask = self._score([tile])[0].logits.max(axis=0) > 0
         return mask
 
-    def logits(self, plane: Region, viewing: Viewing) -> Floats:
-        """Return the method's logits for a whole plane, before the threshold."""
+    def logits(self, region: Region, viewing: Viewing) -> Floats:
+        """Return the method's logits for all of a region, before the threshold."""
         view, tile_shape = viewing
         if tile_shape:
-            logits = self._blend_tiles(plane, view, tile_shape, TileCache())
+            logits = self._blend_tiles(region, view, tile_shape, TileCache())
         else:
-            seen = view.read(plane, plane.shape)
+            seen = view.read(region, region.shape)
             logits = seen.turned_back(self._score([seen.tile])[0].logits)
         return logits + np.float32(self.header.cut)
 

@@ -103,6 +103,9 @@ class Segmenter:
     ) -> Any:
         """Segment a plane or a stack.
 
+        In a stack that `fit` was given, a single structure is followed from its labelled planes.
+        For that, pass the whole stack and not a part of it.
+
         Parameters
         ----------
         image : array or path

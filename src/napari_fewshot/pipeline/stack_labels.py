@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from napari_fewshot.core.guess import Guess
 from napari_fewshot.core.image import Image
 from napari_fewshot.core.labels import classes_in
 from napari_fewshot.core.reference import Reference
+from napari_fewshot.features.padding import valid_pixels
 from napari_fewshot.features.sampling import spread_evenly
 from napari_fewshot.features.view import View
 from napari_fewshot.following.continuity import find_course
@@ -53,13 +55,24 @@ def can_be_followed(image: Image) -> bool:
     return image.plane_count > 1 and math.prod(image.plane_shape) <= MAX_FOLLOWED_PIXELS
 
 
+def with_padding_known(reference: Reference) -> Reference:
+    """Complete the labels of a stack's plane, if they leave out only pixels without data."""
+    region = reference.region
+    if reference.is_complete or not (region.is_whole_plane and can_be_followed(region.image)):
+        return reference
+    if (valid_pixels(region.read()) & ~reference.known).any():
+        return reference
+    labels = np.where(reference.known, reference.labels, 0)
+    return replace(reference, labels=labels, known=np.ones_like(reference.known))
+
+
 def empty_references(references: Sequence[Reference]) -> list[Reference]:
     """Make references of some of the unpainted planes of each volume that is labelled throughout.
 
     They teach where the classes are absent. The planes next to the labels are among them.
     """
     empty = []
-    own = [reference for reference in references if not reference.is_correction]
+    own = [with_padding_known(each) for each in references if not each.is_correction]
     for image, painted in _complete_planes(own).items():
         is_time = any(axis.name == "t" for axis in image.axes)
         if is_time or image.plane_count not in image.stack_shape:
@@ -87,6 +100,7 @@ def find_stack_labels(
 
     `guides` are further labels of these stacks, which the method does not learn from.
     """
+    references = [with_padding_known(each) for each in references]
     guesses = []
     by_image = {}
     for image, complete in _complete_planes(references).items():

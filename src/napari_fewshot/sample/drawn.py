@@ -1,4 +1,4 @@
-"""Draw the samples of the three walk-throughs. They show no real tissue or place."""
+"""Draw the samples of nuclei, lesions and fields. They show no real tissue or place."""
 
 from collections.abc import Callable
 

@@ -12,6 +12,7 @@ from napari_fewshot.io.atomic import replacing
 from napari_fewshot.io.writing import draft_labels
 from napari_fewshot.sample import LayerData
 from napari_fewshot.sample.drawn import field_layers, lesion_layers, nuclei_layers
+from napari_fewshot.sample.scan import SPACING_IN_MM, scan_layers
 
 _JPEG_QUALITY = 95
 _GAIN_TO_12_BITS = 16
@@ -27,13 +28,14 @@ _GEO_TAGS = [
 
 
 def write_samples(folder: Path) -> None:
-    """Write photos, a time series and a satellite scene to a new folder, each with one mask."""
+    """Write photos, a time series, a scan and a satellite scene to a new folder, each with one mask."""
     if folder.exists():
         raise FewshotError(f"{folder} exists already. Choose a new folder.")
     with replacing(folder) as draft:
         draft.mkdir()
         _write_lesions(draft)
         _write_nuclei(draft)
+        _write_scan(draft)
         _write_scene(draft)
 
 
@@ -57,6 +59,18 @@ def _write_nuclei(folder: Path) -> None:
             imagej=True,
             resolution=(_PIXELS_PER_MICROMETRE, _PIXELS_PER_MICROMETRE),
             metadata={"axes": axes, "unit": "um"},
+        )
+
+
+def _write_scan(folder: Path) -> None:
+    depth, height, width = SPACING_IN_MM
+    for name, (array, _, _) in zip(["scan.tif", "scan-mask.tif"], scan_layers(), strict=True):
+        tifffile.imwrite(
+            folder / name,
+            array,
+            imagej=True,
+            resolution=(1 / width, 1 / height),
+            metadata={"axes": "ZYX", "unit": "mm", "spacing": depth},
         )
 
 
