@@ -25,6 +25,7 @@ nav:
   - How to:
       - Outline lesions: lesions.md
       - Count nuclei: nuclei.md
+      - Measure a volume: volume.md
       - Map a scene: scene.md
       - Review and correct: review.md
       - Run on a cluster: cluster.md
@@ -45,6 +46,7 @@ nav:
       - The probe: probe.md
       - CPS: cps.md
       - MPA: mpa.md
+      - Following a stack: following.md
   - Figures:
       - Accuracy: results.md
       - Speed: speed.md

@@ -12,7 +12,7 @@ import tifffile
 from click.testing import CliRunner
 from distributed import LocalCluster
 from PIL import Image
-from support import scene
+from support import QUICK_PROBE, iou, only_planes, organs, scene
 
 from napari_fewshot import FewshotError, fit, segment_files
 from napari_fewshot.batch.inputs import find_inputs
@@ -241,6 +241,19 @@ def test_a_cluster_that_loses_a_worker_gives_the_masks_of_one_process(segmenter,
     assert outcomes[-2].tile_shape == (96, 128)
     for far, near in zip(outcomes, segment_files(segmenter, files, tmp_path / "near"), strict=True):
         np.testing.assert_array_equal(read_labels(far.result), read_labels(near.result))
+
+
+def test_a_cluster_follows_a_stack_as_one_process_does(tmp_path):
+    volume, organ, _ = organs(0)
+    tifffile.imwrite(tmp_path / "scan.tif", volume)
+    follower = fit([(volume, only_planes(organ, 7))], **QUICK_PROBE)
+    local = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with LocalCluster(n_workers=1, threads_per_worker=1, protocol="tcp", **local) as cluster:
+        (far,) = segment_files(
+            follower, tmp_path / "scan.tif", tmp_path / "far", scheduler=cluster.scheduler_address
+        )
+    np.testing.assert_array_equal(read_labels(far.result), follower.predict(volume))
+    assert iou(read_labels(far.result), organ) > 0.85
 
 
 def test_a_bad_scheduler_address_is_explained(segmenter, files, out):

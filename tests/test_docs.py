@@ -48,7 +48,7 @@ def examples():
             yield from [code] if language == "python" else [f"shell({line!r})" for line in lines]
 
 
-def test_the_examples_do_the_three_jobs_without_qt(tmp_path):
+def test_the_examples_do_their_jobs_without_qt(tmp_path):
     script = "\n".join(
         [RUNNER, *examples(), "assert found[128, 128] == 1 and outcome.status == 'written'"]
     )
@@ -66,6 +66,7 @@ def test_the_examples_do_the_three_jobs_without_qt(tmp_path):
     assert all(15 < float(area) < 80 for area in column("areas.csv", "area"))
     assert all(25 < int(count) <= 45 for count in column("counts.csv", "count"))
     assert len(column("nuclei.csv", "object")) == sum(map(int, column("counts.csv", "count")))
+    assert float(*column("volumes.csv", "volume")) == pytest.approx(226, rel=0.05)
     with rasterio.open(tmp_path / "samples/map/scene.tif") as result:
         assert (result.crs.to_epsg(), result.read().max()) == (32631, 2)
     assert '"class": "water"' in (tmp_path / "samples/map/scene.geojson").read_text()

@@ -89,6 +89,18 @@ def test_both_branches_of_a_fork_are_followed():
     assert iou(found[-1], fork[-1]) > 0.75
 
 
+def test_a_neighbour_that_slowly_brightens_is_not_entered():
+    depth, rows, columns = np.indices((20, 64, 96))
+    organ = (np.hypot(rows - 32, columns - 30) < 15) & (depth < 12)
+    neighbour = (np.hypot(rows - 32, columns - 46) < np.minimum(3 * depth - 9, 16)) & ~organ
+    bone = np.hypot(rows - 8, columns - 14) < 6
+    pixels = np.select([organ, neighbour, bone], [120, 96 + 6 * depth, 240], 50)
+    volume = (pixels + np.random.default_rng(0).normal(0, 3, organ.shape)).astype(np.uint8)
+    found = fit([(volume, only_planes(organ, 1))], **QUICK_PROBE).predict(volume)
+    assert not found[14:].any()
+    assert found[organ].mean() > 0.9
+
+
 def test_new_cells_are_found_where_the_labels_show_many():
     shape = (12, 64, 64)
     cells = balls(shape, [(3, row, column) for row in (14, 48) for column in (14, 48)], 7)

@@ -123,7 +123,7 @@ class ReviewWidget(QWidget):
         finished = [item for item in items if not item.is_open]
         text = f"{len(finished)} of {len(items)} finished."
         if not items:
-            text = "Press Run or Advise, or open a project."
+            text = "Nothing to review yet. Press Run, or tick Click objects to make a first label."
         estimate = self.session.estimate
         if estimate is None:
             return text

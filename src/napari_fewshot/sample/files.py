@@ -28,7 +28,7 @@ _GEO_TAGS = [
 
 
 def write_samples(folder: Path) -> None:
-    """Write photos, a time series, a scan and a satellite scene to a new folder, each with one mask."""
+    """Write photos, a time series, a scan and a scene to a new folder, each with one mask."""
     if folder.exists():
         raise FewshotError(f"{folder} exists already. Choose a new folder.")
     with replacing(folder) as draft:

@@ -69,6 +69,20 @@ def _doubt(annotation: Annotation, region: Region) -> float | None:
     return doubt * region.box.area / full_area
 
 
+def next_after(order: Sequence[ReviewItem], accepted: Region) -> Region | None:
+    """Return the most urgent open region. If none is ranked yet, stay near in a stack."""
+    waiting = [item for item in order if item.is_open]
+    if not waiting:
+        return None
+    first = waiting[0]
+    if first.is_suggested or first.doubt is not None:
+        return first.region
+    alike = [item.region for item in waiting if item.region.image is accepted.image]
+    return min(
+        alike, key=lambda it: math.dist(it.position, accepted.position), default=first.region
+    )
+
+
 def step_through(order: Sequence[ReviewItem], current: Region | None, by: int) -> Region | None:
     """Return the open region after or before the current one, going round."""
     regions = [item.region for item in order if item.is_open]

@@ -20,7 +20,7 @@ from napari_fewshot.session.cross_validation import Estimate, Fit
 from napari_fewshot.session.jobs import Job, JobQueue
 from napari_fewshot.session.prediction_run import PredictionRun, Segmented
 from napari_fewshot.session.project import Project
-from napari_fewshot.session.review import ReviewItem, review_order, step_through
+from napari_fewshot.session.review import ReviewItem, next_after, review_order, step_through
 from napari_fewshot.session.training_set import Given, TrainingSet
 from napari_fewshot.store.annotation import Annotation
 
@@ -186,7 +186,7 @@ class Session:
             self.jobs.said.emit("This has no labels yet. Paint the object, or press Run.")
             return
         annotation.accept(region)
-        self.move_to(step_through(self.order, None, 0))
+        self.move_to(next_after(self.order, region))
         self._redo()
 
     def reopen(self) -> None:

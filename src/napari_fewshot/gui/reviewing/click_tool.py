@@ -88,13 +88,15 @@ class ClickTool(QCheckBox):
         layer.mode = "pan_zoom"
         layer.mouse_pan = False
         layer.mouse_drag_callbacks.append(self._on_drag)
-        layer.events.mode.connect(self._on_mode_changed)
+        layer.events.mode.connect(self._end)
+        self._workspace.viewer.dims.events.ndisplay.connect(self._end)
         self._workspace.viewer.layers.selection.active = layer
 
     def _release_mouse(self) -> None:
         if self._layer is not None:
             self._layer.mouse_drag_callbacks.remove(self._on_drag)
-            self._layer.events.mode.disconnect(self._on_mode_changed)
+            self._layer.events.mode.disconnect(self._end)
+            self._workspace.viewer.dims.events.ndisplay.disconnect(self._end)
             self._layer.mouse_pan = self._layer.mode == "pan_zoom"
 
     def _prepare(self) -> Job[object]:
@@ -102,8 +104,8 @@ class ClickTool(QCheckBox):
         machine = self._session.machine
         return Job(lambda: [region and encode(region, machine)], ending="Ready for clicks.")
 
-    def _on_mode_changed(self, _event: Event) -> None:
-        """End this tool, as the user has picked another of napari's."""
+    def _end(self, _event: Event) -> None:
+        """End this tool, as the user has picked another of napari's, or wants to turn a 3D view."""
         self.setChecked(False)
 
     def _on_drag(self, layer: Labels, event: Event) -> Iterator[None]:
