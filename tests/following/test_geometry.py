@@ -1,6 +1,7 @@
 """Score maps, close-ups and painted planes, on any shapes."""
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import balls
@@ -10,6 +11,8 @@ from napari_fewshot.core.reference import LabelledImage
 from napari_fewshot.core.region import Box
 from napari_fewshot.following.framing import frame
 from napari_fewshot.following.score_map import ScoreMap
+from napari_fewshot.following.seeds import Sighting
+from napari_fewshot.following.structures import Structure
 from napari_fewshot.pipeline.painted_planes import find_crossing_planes, on_planes
 
 SHAPE = (37, 90)
@@ -48,3 +51,12 @@ def test_painted_planes_are_found_in_any_direction(planes):
 
 def test_a_solid_has_no_painted_planes():
     assert find_crossing_planes(LabelledImage(Image.from_array(BALL), BALL)) == {}
+
+
+@pytest.mark.parametrize(("usual_share", "has_margin"), [(0.05, False), (0.5, True)])
+def test_a_sighting_gains_its_margin_only_if_it_is_too_small(usual_share, has_margin):
+    distances = np.hypot(*(np.indices((96, 96)) - 48))
+    scores = np.select([distances < 12, distances < 20], [0.6, -0.12], -1).astype(np.float32)
+    votes = [ScoreMap.of(Box(0, 0, 96, 96), scores)] * 5
+    found = Sighting(votes, (96, 96), Structure(1, usual_share)).scores(2).scores > 0
+    np.testing.assert_array_equal(found, distances < (20 if has_margin else 12))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,22 @@ _MAX_AREA_OF_AN_END = 0.6
 """As a share of the largest plane's."""
 
 
+class Structure(NamedTuple):
+    """A followed class's entry in a saved segmenter, so this is a format."""
+
+    parts: int
+    """How many objects it has in 3D."""
+    largest_share: float
+    """The most of a labelled plane that it covers."""
+
+    @classmethod
+    def of(cls, stacks: Sequence[Sequence[Reference]], label: int) -> "Structure":
+        """Describe a class from the labelled planes of each of some stacks."""
+        parts = max(_count_parts(planes, label) for planes in stacks)
+        shares = (np.mean(plane.labels == label) for planes in stacks for plane in planes)
+        return cls(parts, float(max(shares)))
+
+
 def is_population(references: Sequence[Reference], label: int, view: View) -> bool:
     """Tell cells and the like, of which new ones can be anywhere, from one structure.
 
@@ -35,13 +52,6 @@ def is_population(references: Sequence[Reference], label: int, view: View) -> bo
         return count >= _MANY_OBJECTS
     picture = resize_nearest(view.picture(fullest.region), _JUDGED_SHAPE)
     return _share_explained(picture, mask) >= _MIN_SHARE_OF_ALL_THAT_SHOWS
-
-
-def count_parts(references: Sequence[Reference], label: int) -> int:
-    """Count a class's objects in 3D, on the labelled planes of one stack."""
-    in_order = sorted(references, key=lambda reference: reference.region.position)
-    masks = [resize_nearest(reference.labels, _SHAPE_IN_3D) == label for reference in in_order]
-    return max(_count_objects(np.stack(masks)), 1)
 
 
 def unpainted_planes(references: Sequence[Reference], size: int) -> list[int]:
@@ -62,6 +72,13 @@ def unpainted_planes(references: Sequence[Reference], size: int) -> list[int]:
     if is_cut_off or np.mean(is_next) < _MIN_SHARE_OF_PLANES_PAINTED:
         return []
     return [*range(painted[0]), *range(painted[-1] + 1, size)]
+
+
+def _count_parts(references: Sequence[Reference], label: int) -> int:
+    """Count a class's objects in 3D, on the labelled planes of one stack."""
+    in_order = sorted(references, key=lambda reference: reference.region.position)
+    masks = [resize_nearest(reference.labels, _SHAPE_IN_3D) == label for reference in in_order]
+    return max(_count_objects(np.stack(masks)), 1)
 
 
 def _count_objects(mask: Mask) -> int:

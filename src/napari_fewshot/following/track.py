@@ -9,10 +9,12 @@ from napari_fewshot.following.line import FAR_AWAY, Line
 from napari_fewshot.following.planes import Course, Planes, Position
 from napari_fewshot.following.score_map import ScoreMap, blend
 from napari_fewshot.following.seeds import Sighting
+from napari_fewshot.following.structures import Structure
 from napari_fewshot.following.walk import Anchor, Walk
 
 _WEIGHT_OF_A_SIGHTING = 0.5
 """In a volume without labels, the method's own scores count this much beside the walks'."""
+_STEPS_TO_ANOTHER_VOLUME = 10
 
 
 class Track:
@@ -24,13 +26,13 @@ class Track:
         course: Course,
         anchors: Mapping[Position, ScoreMap | None],
         score_plane: Callable[[Position], ScoreMap],
-        parts: int,
+        structure: Structure,
     ) -> None:
-        """`score_plane` asks the method. `parts` is how many objects the class has in 3D."""
+        """`score_plane` asks the method."""
         self._planes = planes
         self._course = course
         self._score_plane = score_plane
-        self._parts = parts
+        self._structure = structure
         self._given: dict[Position, dict[int, ScoreMap | None]] = {}
         for position, scores in anchors.items():
             self._given.setdefault(self._line_of(position), {})[position[course.axis]] = scores
@@ -51,10 +53,12 @@ class Track:
         return blend([walked, self._sightings[key].scores(index)], weights)
 
     def distance_to_labels(self, position: Position) -> int:
-        """Count the steps from a plane to the nearest one that a walk started from."""
+        """Count the steps from a plane to the nearest label. One in another volume is far."""
         key = self._line_of(position)
         steps = self._line(key).distance_to_an_anchor(position[self._course.axis])
-        source = self._nearest_labelled(key) or key
+        source = self._nearest_labelled(key)
+        if source is None:
+            return steps + _STEPS_TO_ANOTHER_VOLUME
         return steps + sum(abs(one - other) for one, other in zip(key, source, strict=True))
 
     def usual_area(self, position: Position) -> float:
@@ -137,7 +141,7 @@ class Track:
         for done, position in enumerate(positions):
             report("Looking through the stack", done, len(positions))
             votes.append(self._score_plane(position))
-        self._sightings[key] = Sighting(votes, self._planes.shape, self._parts)
+        self._sightings[key] = Sighting(votes, self._planes.shape, self._structure)
         return self._sightings[key].seeds()
 
 

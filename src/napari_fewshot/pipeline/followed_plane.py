@@ -1,6 +1,5 @@
 """What following has found on one plane, and the prediction that comes of it."""
 
-import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -15,7 +14,7 @@ from napari_fewshot.pipeline.header import Header
 
 LOGITS_PER_SCORE = 8.0
 
-_STEPS_OF_MOST_DRIFT = 8
+_STEPS_UNTIL_HALF_IS_DOUBTFUL = 40
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,9 @@ class FollowedPlane:
     scores: tuple[ScoreMap | None, ...]
     """For each class, on the upright content."""
     steps: int
-    """How far the plane is from the nearest one that a walk started from."""
+    """How far the plane is from the nearest label."""
     usual_area: float
-    """What the structures cover on such planes."""
+    """What the structures cover on the planes that walks start from."""
 
     def prediction(self, plane: Region, view: View, header: Header) -> Prediction:
         """Decide the labels."""
@@ -49,10 +48,11 @@ class FollowedPlane:
         return replace(prediction, stated_doubt=self._doubt(prediction))
 
     def _doubt(self, prediction: Prediction) -> Doubt:
-        """Rank a plane by what its label would mend: much that is unsure, far from any label.
+        """Rank a plane by what its label would mend: much that is marked, far from any label.
 
-        A structure's tip is all outline, but it is small, so it is weighed against a usual plane.
+        The scores alone would not tell, as a walk is sure of a neighbour that it has run into.
         """
-        drift = 1 - math.exp(-self.steps / _STEPS_OF_MOST_DRIFT)
+        drift = self.steps / (self.steps + _STEPS_UNTIL_HALF_IS_DOUBTFUL)
         own = prediction.doubt
-        return Doubt(drift * own.unsure_area, max(self.usual_area, own.object_area))
+        unsure_area = drift * np.count_nonzero(prediction.labels) + (1 - drift) * own.unsure_area
+        return Doubt(float(unsure_area), max(self.usual_area, own.object_area))

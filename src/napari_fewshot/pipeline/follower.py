@@ -105,9 +105,9 @@ class _Follower(Mapping[Position, FollowedPlane]):
                 course,
                 self._anchors(label),
                 partial(self.method_scores, label),
-                parts,
+                structure,
             )
-            for label, parts in predictor.header.structures.items()
+            for label, structure in predictor.header.structures.items()
         }
 
     def __len__(self) -> int:

@@ -17,6 +17,7 @@ from napari_fewshot.features.projection import ChannelProjection
 from napari_fewshot.features.view import View
 from napari_fewshot.features.view_format_1 import ContrastLimits, Format1View
 from napari_fewshot.following.labelled_stack import LabelledStack
+from napari_fewshot.following.structures import Structure
 from napari_fewshot.io.archive import read_archive
 from napari_fewshot.methods import find_method
 from napari_fewshot.pipeline.scale import Scale
@@ -55,8 +56,8 @@ class Header(BaseModel, frozen=True):
     """For each option that names a network, the SHA-256 of the weights that were used."""
     reference_count: int | None = None
     guesses: tuple[Guess, ...] = ()
-    structures: dict[int, int] = {}
-    """For each label that is followed through stacks, the number of objects that it has in 3D."""
+    structures: dict[int, Structure] = {}
+    """The classes that are followed through stacks, by label."""
     stacks: tuple[LabelledStack, ...] = ()
     """The references' stacks, whose labelled planes are followed."""
 

@@ -18,7 +18,7 @@ from napari_fewshot.features.sampling import spread_evenly
 from napari_fewshot.features.view import View
 from napari_fewshot.following.continuity import find_course
 from napari_fewshot.following.labelled_stack import LabelledStack, keep_labels
-from napari_fewshot.following.structures import count_parts, is_population, unpainted_planes
+from napari_fewshot.following.structures import Structure, is_population, unpainted_planes
 
 MAX_FOLLOWED_PIXELS = 2048**2
 """A larger plane is segmented block by block."""
@@ -40,8 +40,8 @@ LABELLED_THROUGHOUT = Guess(
 class StackLabels(NamedTuple):
     """What a segmenter keeps, to follow its classes."""
 
-    structures: dict[int, int]
-    """For each label that is followed, the number of objects that it has in 3D."""
+    structures: dict[int, Structure]
+    """The classes that are followed, by label."""
     stacks: tuple[LabelledStack, ...]
     arrays: NamedArrays
     guesses: tuple[Guess, ...]
@@ -115,7 +115,7 @@ def find_stack_labels(
     structures = {}
     for label in classes_in(reference.labels for reference in complete):
         if is_forced or not is_population(complete, label, view):
-            structures[label] = max(count_parts(planes, label) for planes in by_image.values())
+            structures[label] = Structure.of(list(by_image.values()), label)
             guesses += [] if is_forced else [_FOLLOWED]
         else:
             guesses.append(_POPULATION)
