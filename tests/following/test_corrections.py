@@ -78,3 +78,31 @@ def test_a_reference_still_counts_after_the_axes_are_rolled(session):
     session.references = [LabelledImage(annotation.image, only_planes(ORGAN, 7))]
     session.run()
     assert iou(shown(session), ORGAN) > 0.85
+
+
+def test_an_empty_plane_in_the_next_volume_leaves_its_structure(session):
+    volume, organ, _ = organs(1, twin_radius=7)
+    other = Annotation("next", Image.from_array(volume))
+    session.add(other)
+    session.targets = [other]
+    session.run()
+    accept(session, 14, ~EVERYWHERE)
+    session.run()
+    assert iou(shown(session), organ) > 0.8
+
+
+def test_a_label_on_a_tip_does_not_cost_the_planes_before_it(session):
+    tip = np.zeros_like(EVERYWHERE)
+    tip[33:36, 30:33] = True
+    accept(session, 12, tip)
+    session.run()
+    assert iou(shown(session)[10:12], ORGAN[10:12]) > 0.7
+
+
+def test_a_new_class_names_the_planes_that_were_accepted_without_it(session):
+    said = []
+    session.jobs.said.connect(said.append)
+    accept(session, 19, ~EVERYWHERE)
+    accept(session, 16, 2 * TWIN[16])
+    session.run()
+    assert "Label 2 ends at the planes that you accepted without it: 19." in said[-1]

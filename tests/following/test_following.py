@@ -135,6 +135,15 @@ def test_one_plane_is_followed_through_depth_and_time():
     assert not found[twin].any()
 
 
+def test_a_label_of_one_class_does_not_empty_its_time_point_of_another():
+    series = np.stack([VOLUME[2:20], np.roll(VOLUME[2:20], 2, axis=2)])
+    labels = np.zeros(series.shape, np.uint8)
+    labels[0, 5] = ORGAN[7]
+    labels[1, 15] = 2 * np.roll(TWIN[17], 2, axis=1)
+    found = fit([(series, labels)], **QUICK_PROBE).predict(series)
+    assert iou(found[1] == 1, np.roll(ORGAN[2:20], 2, axis=2)) > 0.8
+
+
 def test_a_volume_that_is_labelled_throughout_teaches_the_next():
     segmenter = fit([(VOLUME, ORGAN)], **QUICK_PROBE)
     assert "labelled throughout" in segmenter.summary

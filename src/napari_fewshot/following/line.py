@@ -14,6 +14,9 @@ from napari_fewshot.following.walk import Anchor, Walk
 _SHARE_OF_A_GAP_FOR_ONE_WALK = 0.15
 """At each end of a gap between anchors, whose neighbours so need not wait for the other walk."""
 _SCORE_OF_AN_ENDED_WALK = -0.5
+_MIN_SHARE_OF_THE_EXPECTED_AREA = 0.5
+"""A walk between two anchors that has less is fading, and yields to the other."""
+_MIN_WEIGHT = 0.1
 FAR_AWAY = -1000
 """In steps. An anchor from there teaches how the class looks, but not where it is."""
 
@@ -49,6 +52,9 @@ class Line:
         if index in self._anchors:
             return self._anchors[index]
         weights = self._weights(index)
+        starts = self._starts(index)
+        if len(starts) == 2:
+            weights = self._without_fading_walks(weights, starts, index)
         walked = [self._walked(start, index) for start in weights]
         if len(walked) == 1:
             return walked[0]
@@ -61,25 +67,45 @@ class Line:
     @property
     def usual_area(self) -> float:
         """The class's area on the anchor where it is largest."""
-        return max((scores.area for scores in self._anchors.values() if scores), default=0)
+        return max(map(_area, self._anchors.values()), default=0)
 
     def largest(self) -> Anchor | None:
         """Find the plane on which the class is largest."""
         found = [(index, self.scores(index)) for index in range(len(self.positions))]
-        index, scores = max(found, key=lambda pair: pair[1].area if pair[1] else 0)
+        index, scores = max(found, key=lambda pair: _area(pair[1]))
         return Anchor(self.positions[index], scores) if scores and scores.area else None
 
     def _weights(self, index: int) -> dict[int, float]:
-        """Weigh the walks that count on a plane, by their starts. An empty anchor starts none."""
+        """Weigh the walks that count on a plane, by their starts."""
         if index in self._anchors or not 0 <= index < len(self.positions):
             return {}
-        starts = [start for start in self._neighbours(index) if self._anchors[start]]
+        starts = self._starts(index)
         if len(starts) < 2:
             return dict.fromkeys(starts, 1.0)
         first, second = starts
         ramp = (_SHARE_OF_A_GAP_FOR_ONE_WALK, 1 - _SHARE_OF_A_GAP_FOR_ONE_WALK)
         weight = float(np.interp((index - first) / (second - first), ramp, (0, 1)))
         return {start: it for start, it in ((first, 1 - weight), (second, weight)) if it}
+
+    def _without_fading_walks(
+        self, weights: dict[int, float], starts: Sequence[int], index: int
+    ) -> dict[int, float]:
+        """Weigh two walks again, as one from a structure's tip is soon lost."""
+        radii = [np.sqrt(_area(self._anchors[start])) for start in starts]
+        enough = _MIN_SHARE_OF_THE_EXPECTED_AREA * np.interp(index, starts, radii) ** 2
+
+        def fullness(start: int) -> float:
+            return min(float(_area(self._walked(start, index)) / enough), 1)
+
+        if all(fullness(start) == 1 for start in weights):
+            return weights
+        trust = {it: max(weights.get(it, 0), _MIN_WEIGHT) * fullness(it) ** 2 for it in starts}
+        total = sum(trust.values())
+        return {start: each / total for start, each in trust.items()} if total else weights
+
+    def _starts(self, index: int) -> list[int]:
+        """List the anchors from which walks lead to a plane. An empty one starts none."""
+        return [start for start in self._neighbours(index) if self._anchors[start]]
 
     def _neighbours(self, index: int) -> list[int]:
         """List the nearest anchor on each side that has one."""
@@ -90,14 +116,18 @@ class Line:
         direction = 1 if index > start else -1
         key = (start, direction)
         found = self._found.setdefault(key, [])
-        while len(found) < abs(index - start):
-            raise_if_cancelled()
+        if len(found) < abs(index - start):
+            last = index
+            if start not in self._weights(index):  # It stands in for a fading walk, to the end.
+                last = self._neighbours(index)[direction > 0] - direction
             if key not in self._walks:
                 self._walks[key] = self._start_walk(start, direction)
-            reached = start + direction * (len(found) + 1)
-            found.append(self._walks[key].step(self.positions[reached]))
-            if not self._weights(reached + direction).get(start):
-                del self._walks[key]  # It is needed no further, and holds megabytes.
+                found.clear()
+            for reached in range(start + direction * (len(found) + 1), last + direction, direction):
+                raise_if_cancelled()
+                found.append(self._walks[key].step(self.positions[reached]))
+            if start not in self._weights(last + direction):
+                del self._walks[key]  # It is seldom needed further, and holds megabytes.
         return found[abs(index - start) - 1]
 
     def _start_walk(self, start: int, direction: int) -> Walk:
@@ -109,3 +139,7 @@ class Line:
 
     def _anchor(self, index: int) -> Anchor:
         return Anchor(self.positions[index], self._anchors[index])
+
+
+def _area(scores: ScoreMap | None) -> float:
+    return scores.area if scores else 0

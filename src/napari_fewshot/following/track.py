@@ -1,13 +1,16 @@
 """One class through a whole stack: along its depth and, in 4D, from one time to the next."""
 
+import math
 from collections.abc import Callable, Mapping
+
+import numpy as np
 
 from napari_fewshot.core.progress import report
 from napari_fewshot.core.region import Box
 from napari_fewshot.following.framing import frame
 from napari_fewshot.following.line import FAR_AWAY, Line
 from napari_fewshot.following.planes import Course, Planes, Position
-from napari_fewshot.following.score_map import ScoreMap, blend
+from napari_fewshot.following.score_map import ABSENT, ScoreMap, blend
 from napari_fewshot.following.seeds import Sighting
 from napari_fewshot.following.structures import Structure
 from napari_fewshot.following.walk import Anchor, Walk
@@ -15,6 +18,8 @@ from napari_fewshot.following.walk import Anchor, Walk
 _WEIGHT_OF_A_SIGHTING = 0.5
 """In a volume without labels, the method's own scores count this much beside the walks'."""
 _STEPS_TO_ANOTHER_VOLUME = 10
+_MIN_SHARE_TO_WALK_FROM = 0.03
+"""Of the class's largest labelled area. A line whose labels are all smaller needs other starts."""
 
 
 class Track:
@@ -36,9 +41,12 @@ class Track:
         self._given: dict[Position, dict[int, ScoreMap | None]] = {}
         for position, scores in anchors.items():
             self._given.setdefault(self._line_of(position), {})[position[course.axis]] = scores
+        least_area = _MIN_SHARE_TO_WALK_FROM * structure.largest_share * math.prod(planes.shape)
+        starts = [Anchor(at, it) for at, it in anchors.items() if it and it.area >= least_area]
+        self._starts = {self._line_of(start.position): start for start in reversed(starts)}
+        """The first anchor of each line that shows enough of the class."""
         # The first anchor sets the close-up, so that later corrections leave the features valid.
-        shown = (Anchor(*pair) for pair in anchors.items() if pair[1])
-        self._first = next(shown, None)
+        self._first = next(iter(starts), None)
         self._lines: dict[Position, Line] = {}
         self._sightings: dict[Position, Sighting] = {}
 
@@ -74,7 +82,7 @@ class Track:
             return self._lines[key]
         source = self._nearest_labelled(key)
         if source == key:
-            self._add_line(key, self._given[key])
+            self._add_line(key, {})
         elif source is None:
             self._add_line(key, self._find_seeds(key))
         else:
@@ -82,8 +90,9 @@ class Track:
         return self._lines[key]
 
     def _add_line(
-        self, key: Position, anchors: Mapping[int, ScoreMap | None], teacher: Anchor | None = None
+        self, key: Position, found: Mapping[int, ScoreMap | None], teacher: Anchor | None = None
     ) -> None:
+        anchors = {**found, **self._given.get(key, {})}
         self._lines[key] = Line(
             self._planes,
             self._positions(key),
@@ -103,17 +112,13 @@ class Track:
         return frame(scores.extent, shape) if scores else Box(0, 0, *shape)
 
     def _nearest_labelled(self, key: Position) -> Position | None:
-        """Find this line, if it has labels, or the nearest in time that shows the class."""
+        """Find this line, if its labels show the class, or the nearest in time whose labels do."""
         axis = self._course.time_axis
-        if key in self._given:
+        if key in self._starts:
             return key
         if axis is None:
             return None
-        others = [
-            other
-            for other, anchors in self._given.items()
-            if _moved(other, axis, key[axis]) == key and any(anchors.values())
-        ]
+        others = [other for other in self._starts if _moved(other, axis, key[axis]) == key]
         return min(others, key=lambda other: abs(other[axis] - key[axis]), default=None)
 
     def _carry_through_time(self, source: Position, key: Position) -> None:
@@ -121,15 +126,14 @@ class Track:
         axis = self._course.time_axis
         assert axis is not None
         direction = 1 if key[axis] > source[axis] else -1
-        index, scores = next(pair for pair in self._given[source].items() if pair[1])
-        teacher = Anchor(_moved(source, self._course.axis, index), scores)
+        teacher = self._starts[source]
         for time in range(source[axis] + direction, key[axis] + direction, direction):
             current = _moved(key, axis, time)
             if current in self._lines:
                 continue
             anchors = {}
             if start := self._line(_moved(key, axis, time - direction)).largest():
-                box = self._box(scores)
+                box = self._box(teacher.scores)
                 walk = Walk(self._planes, start, box, [(teacher, FAR_AWAY)], is_film=True)
                 position = _moved(start.position, axis, time)
                 anchors[position[self._course.axis]] = walk.step(position)
@@ -137,10 +141,16 @@ class Track:
 
     def _find_seeds(self, key: Position) -> dict[int, ScoreMap | None]:
         positions = self._positions(key)
+        given = self._given.get(key, {})
+        if len(given) == len(positions):
+            return {}
+        plane = Box(0, 0, *self._planes.shape)
+        nothing = ScoreMap.of(plane, np.full((1, 1), ABSENT, np.float32))
         votes = []
         for done, position in enumerate(positions):
             report("Looking through the stack", done, len(positions))
-            votes.append(self._score_plane(position))
+            # A labelled plane has next to none of the class, so it cuts the sighting in two.
+            votes.append(nothing if done in given else self._score_plane(position))
         self._sightings[key] = Sighting(votes, self._planes.shape, self._structure)
         return self._sightings[key].seeds()
 

@@ -70,6 +70,7 @@ class PredictionRun:
         self._tile_shape: PlaneShape | None = None
         self._planes_done = 0
         self._failures: dict[Image, str] = {}
+        self._accepted_too_early: dict[int, list[Region]] = {}
         self.in_view: Region | None = None
         """This goes next. It may be set at any time."""
         self.reached: set[Annotation] = set()
@@ -96,6 +97,9 @@ class PredictionRun:
         self._waiting = {plane: None for plane in self._waiting if self._is_open(plane)}
 
         if segmenter.predictor.header.structures and references:
+            self._accepted_too_early = self._training_set.accepted_too_early()
+            # Leaving out a plane that walks start or end on says nothing of those between them.
+            self._estimates = False
             self._put_neighbours_first(self._training_set.latest or references[0].region)
 
         total = len(self._waiting)
@@ -127,6 +131,12 @@ class PredictionRun:
             text = f"Done: {planes} segmented, large ones in tiles of {height} x {width}."
         else:
             text = f"Done: {planes} segmented."
+        for label, early in self._accepted_too_early.items():
+            numbers = ", ".join(map(str, sorted(plane.plane_number for plane in early)))
+            text += (
+                f" Label {label} ends at the planes that you accepted without it: {numbers}."
+                " If it is on one, add it there."
+            )
         if self._failures:
             text += f" Left out {len(self._failures)}: {next(iter(self._failures.values()))}"
         return text

@@ -74,6 +74,16 @@ class TrainingSet:
         units = [*self._accepted, *self._edited]
         return max(units, key=lambda unit: unit.time).region if units else None
 
+    def accepted_too_early(self) -> dict[int, list[Region]]:
+        """List a stack's earlier accepted planes, for each class that the latest has brought."""
+        if not self._accepted:
+            return {}
+        *others, last = self._accepted
+        earlier = [unit for unit in others if unit.region.image is last.region.image]
+        new = _classes_of(last).difference(*map(_classes_of, earlier))
+        new -= set(classes_in(each.labels for each in self.interpretation.references))
+        return {label: [unit.region for unit in earlier] for label in sorted(new) if earlier}
+
     @cached_property
     def interpretation(self) -> Interpretation:
         """The user's own references, and what was taken for what."""

@@ -171,7 +171,7 @@ def _describe_volumes(annotation: Annotation, measured: Measurements) -> list[st
     if unlabelled := annotation.image.plane_count - measured.plane_count:
         lines.append(f"Without {unlabelled} planes that are not segmented yet.")
     if measured.specks:
-        lines.append(f"Includes specks that do not count as objects: {measured.specks:,}.")
+        lines.append(f"Specks included: {measured.specks:,}.")
     return lines
 
 
