@@ -2,6 +2,7 @@
 
 python benchmarks/large.py scene --size 20000      # a GeoTIFF of this side: time and peak memory
 python benchmarks/large.py stack --size 2000       # a TIFF of this many planes
+python benchmarks/large.py volume --size 2000      # a vessel, followed through this many planes
 python benchmarks/large.py mosaic --data DATASET   # 16 images joined into one, against one by one
 python benchmarks/large.py enlarged --data DATASET # the targets enlarged 8x, against the originals
 python benchmarks/large.py tiled --data DATASET    # enlarged 2x to 8x: how many are tiled
@@ -28,6 +29,7 @@ from napari_fewshot.sample.drawn import field_layers, lesion_layers
 
 MOSAIC_SIDE = 4
 ENLARGEMENT = 8
+VOLUME_SIDE = 256
 
 
 def write_scene(path, side):
@@ -57,14 +59,35 @@ def write_stack(path, count):
     return planes[0], labels[0]
 
 
+def write_volume(folder, count):
+    """Write a volume with a vessel that winds through it all, and labels for its middle plane."""
+    rows, columns = np.indices((VOLUME_SIDE, VOLUME_SIDE)) / VOLUME_SIDE - 0.5
+    random = np.random.default_rng(0)
+
+    def vessel(number):
+        angle = number / 50
+        return np.hypot(rows - 0.2 * np.sin(angle), columns - 0.2 * np.cos(angle)) < 0.12
+
+    planes = (random.normal(60 + 80 * vessel(it), 8).astype(np.uint8) for it in range(count))
+    masks = ((vessel(it) & (it == count // 2)).astype(np.uint8) for it in range(count))
+    layout = {"shape": (count, *rows.shape), "dtype": np.uint8}
+    tifffile.imwrite(Path(folder, "large.tif"), planes, **layout)
+    tifffile.imwrite(Path(folder, "mask.tif"), masks, **layout)
+
+
 def time_command(options):
-    """Print the command's time and peak memory on a scene or a stack."""
+    """Print the command's time and peak memory on a scene, a stack or a volume."""
     with tempfile.TemporaryDirectory() as folder:
-        write = write_scene if options.case == "scene" else write_stack
-        reference, labels = write(Path(folder, "large.tif"), options.size)
-        PIL.Image.fromarray(reference).save(Path(folder, "a.png"))
-        PIL.Image.fromarray(labels).save(Path(folder, "b.png"))
-        arguments = "-m napari_fewshot segment large.tif -r a.png b.png -o out --device cpu"
+        if options.case == "volume":
+            write_volume(folder, options.size)
+            pair = "large.tif mask.tif"
+        else:
+            write = write_scene if options.case == "scene" else write_stack
+            reference, labels = write(Path(folder, "large.tif"), options.size)
+            PIL.Image.fromarray(reference).save(Path(folder, "a.png"))
+            PIL.Image.fromarray(labels).save(Path(folder, "b.png"))
+            pair = "a.png b.png"
+        arguments = f"-m napari_fewshot segment large.tif -r {pair} -o out --device cpu"
         start = perf_counter()
         process = subprocess.Popen([sys.executable, *arguments.split()], cwd=folder)
         _, _, usage = os.wait4(process.pid, 0)
@@ -146,12 +169,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("case", choices=["scene", "stack", "mosaic", "enlarged", "tiled"])
+    parser.add_argument("case", choices=["scene", "stack", "volume", "mosaic", "enlarged", "tiled"])
     parser.add_argument("--size", type=int, default=2000)
     parser.add_argument("--shots", type=int, default=5)
     parser.add_argument("--data", type=Path)
     arguments = parser.parse_args()
-    if arguments.case in ("scene", "stack"):
+    if arguments.case in ("scene", "stack", "volume"):
         time_command(arguments)
     elif arguments.case == "tiled":
         count_tiled(arguments)
