@@ -57,6 +57,7 @@ def test_edits_survive_and_accepting_teaches_and_moves_on(
     viewer, widget, review, stack, run, settle, qtbot, method
 ):
     widget.method.choose(method)
+    widget.method.forms[method].fields["follow"].value = "off"  # The scenes pass for a film.
     run()
     result, table = viewer.layers["stack segmented"], review.table
     result.paint((2, 5, 5), 3)
@@ -251,6 +252,7 @@ def test_a_lazy_multiscale_layer_of_five_axes_works(viewer, run):
 def test_an_image_edited_in_place_is_encoded_again(viewer, widget, run):
     layer = viewer.add_image(IMAGES.copy(), name="stack")
     viewer.add_labels(TRUTH * FIRST_PLANE)
+    widget.method.forms["probe"].fields["follow"].value = "off"  # The scenes pass for a film.
     run()
     layer.data[3] = layer.data[3, :, ::-1].copy()
     run()

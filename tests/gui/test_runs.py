@@ -72,6 +72,7 @@ def test_the_demo_segments_its_sample(viewer, wait):
 
 
 def test_painted_planes_teach_the_rest_and_are_copied(viewer, widget, stack, run):
+    widget.method.forms["cps"].fields["follow"].value = "off"  # The scenes pass for a film.
     widget.method.show_points.setChecked(True)
     assert run() == "Done: 3 planes segmented."
     found, points = viewer.layers["stack segmented"].data, viewer.layers["stack points"]
