@@ -2,6 +2,7 @@
 
 import bisect
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from napari_fewshot.following.score_map import ScoreMap, blend
 from napari_fewshot.following.walk import Anchor, Walk
 
 _SHARE_OF_A_GAP_FOR_ONE_WALK = 0.15
-"""At each end of a gap between anchors, whose neighbours so need not wait for the other walk."""
+"""This near an anchor, only its own walk counts, so its neighbours are shown sooner."""
 _SCORE_OF_AN_ENDED_WALK = -0.5
 _MIN_SHARE_OF_THE_EXPECTED_AREA = 0.5
 """A walk between two anchors that has less is fading, and yields to the other."""
@@ -64,7 +65,7 @@ class Line:
         """Count the steps from a plane to the nearest anchor."""
         return min((abs(index - start) for start in self._neighbours(index)), default=0)
 
-    @property
+    @cached_property
     def usual_area(self) -> float:
         """The class's area on the anchor where it is largest."""
         return max(map(_area, self._anchors.values()), default=0)

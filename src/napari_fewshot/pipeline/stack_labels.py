@@ -55,7 +55,7 @@ def can_be_followed(image: Image) -> bool:
     return image.plane_count > 1 and math.prod(image.plane_shape) <= MAX_FOLLOWED_PIXELS
 
 
-def with_padding_known(reference: Reference) -> Reference:
+def _with_padding_known(reference: Reference) -> Reference:
     """Complete the labels of a stack's plane, if they leave out only pixels without data."""
     region = reference.region
     if reference.is_complete or not (region.is_whole_plane and can_be_followed(region.image)):
@@ -72,7 +72,7 @@ def empty_references(references: Sequence[Reference]) -> list[Reference]:
     They teach where the classes are absent. The planes next to the labels are among them.
     """
     empty = []
-    own = [with_padding_known(each) for each in references if not each.is_correction]
+    own = [_with_padding_known(each) for each in references if not each.is_correction]
     for image, painted in _complete_planes(own).items():
         is_time = any(axis.name == "t" for axis in image.axes)
         if is_time or image.plane_count not in image.stack_shape:
@@ -100,7 +100,7 @@ def find_stack_labels(
 
     `guides` are further labels of these stacks, which the method does not learn from.
     """
-    references = [with_padding_known(each) for each in references]
+    references = [_with_padding_known(each) for each in references]
     guesses = []
     by_image = {}
     for image, complete in _complete_planes(references).items():

@@ -37,7 +37,7 @@ def prepare_advice(
     def advise() -> Iterator[Estimate | list[Region]]:
         references = training_set.given_references() + training_set.corrections()
         yield cross_validate(references, fit) if fit else Estimate(None)
-        complete = {reference.region for reference in references if reference.known.all()}
+        complete = {reference.region for reference in references if reference.is_complete}
         candidates = [region for region in unlabelled if region not in complete]
         yield suggest(candidates, [reference.region for reference in references], options)
 

@@ -29,7 +29,7 @@ class Estimate:
 
 def cross_validate(references: Sequence[Reference], fit: Fit) -> Estimate:
     """Score each fully labelled reference with a segmenter that was fitted without it."""
-    complete = [reference for reference in references if reference.known.all()]
+    complete = [reference for reference in references if reference.is_complete]
     with_objects = [reference for reference in complete if reference.labels.any()]
     if len(with_objects) < 2:
         return Estimate(None)

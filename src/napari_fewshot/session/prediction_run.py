@@ -87,7 +87,7 @@ class PredictionRun:
         segmenter = self._segmenter or self._fit(references)
         yield segmenter
         for reference in given:
-            if reference.known.all() and reference.region in self._waiting:
+            if reference.is_complete and reference.region in self._waiting:
                 del self._waiting[reference.region]
                 yield Segmented(
                     PackedPrediction.of_labels(

@@ -75,7 +75,7 @@ class TrainingSet:
         return max(units, key=lambda unit: unit.time).region if units else None
 
     def accepted_too_early(self) -> dict[int, list[Region]]:
-        """List a stack's earlier accepted planes, for each class that the latest has brought."""
+        """If the last accepted plane adds a class, list its stack's planes accepted before it."""
         if not self._accepted:
             return {}
         *others, last = self._accepted
